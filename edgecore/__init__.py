@@ -1,0 +1,49 @@
+"""Exact, fast linear models for edge devices.
+
+Prune and classify with `prune_predict`, or with `prune` for a model to keep. Train with
+`fit_predict`, or with `MomentumRegressor` for a model that updates and merges.
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+# In a checkout's root this folder shadows the installed one, which has the compiled modules.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from edgecore.classifier import PrunedClassifier, prune_predict
+from edgecore.cpu import cpu_path
+from edgecore.pruning import prune
+from edgecore.regressor import MomentumRegressor, fit_predict
+from edgecore.solve import DivergenceWarning
+from edgecore.threads import get_num_threads, set_num_threads
+
+if TYPE_CHECKING:
+    from edgecore import dask as dask
+    from edgecore.modelfile import load
+    from edgecore.sweeping import sweep
+
+__version__ = "0.1.0"
+__all__ = [
+    "DivergenceWarning",
+    "MomentumRegressor",
+    "PrunedClassifier",
+    "cpu_path",
+    "fit_predict",
+    "get_num_threads",
+    "load",
+    "prune",
+    "prune_predict",
+    "set_num_threads",
+    "sweep",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the names that the hot paths do not need when they are first used."""
+    from importlib import import_module
+
+    if name == "dask":
+        return import_module("edgecore.dask")
+    if module := {"load": "modelfile", "sweep": "sweeping"}.get(name):
+        return getattr(import_module(f"edgecore.{module}"), name)
+    raise AttributeError(f"module 'edgecore' has no attribute {name!r}")

@@ -1,0 +1,46 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgecore._linear import Linear
+
+_Floats = NDArray[np.float64]
+_Parts = tuple[tuple[float, _Floats], ...]
+
+class Summary:
+    n_features: int
+    n_targets: int
+    count: int
+    weight: float
+    table: _Floats
+    parts: _Parts | None
+    def __init__(
+        self, n_features: int, n_targets: int, count: int, weight: float, parts: _Parts | None
+    ) -> None: ...
+    def hold(self, rows: _Floats) -> None: ...
+    def weighted(self, factor: float) -> Summary: ...
+    def squared(self) -> Summary: ...
+
+def join(a: Summary, b: Summary) -> Summary | None: ...
+def scan(
+    X: NDArray[Any],
+    y: NDArray[Any],
+    quality: NDArray[Any] | None,
+    sample_weights: _Floats | None,
+    wide: bool,
+) -> Summary | None: ...
+def quick_scan(
+    X: object, y: object, quality: object, most_columns: int, most_cells: int, like: Summary | None
+) -> Summary | None: ...
+
+class System:
+    size: int
+    l2: float
+    def __init__(self, summary: Summary, l2: float) -> None: ...
+    def arrays(self) -> tuple[_Floats, _Floats, _Floats]: ...
+    def eigenvalue_bound(self) -> float: ...
+    def descend(self, learning_rate: float, momentum: float, steps: int) -> None: ...
+    def losses(self, out: _Floats) -> None: ...
+    def solve_above(self, floor: float) -> bool: ...
+    def predictor(self) -> Linear | None: ...

@@ -1,0 +1,9 @@
+"""Train: one pass over the rows, then the fused gradient and momentum loop, then a predictor."""
+
+cimport numpy as cnp
+
+cnp.import_array()
+
+include "kernels/gd/summary.pxi"
+include "kernels/gd/scan.pxi"
+include "kernels/gd/system.pxi"

@@ -1,0 +1,25 @@
+from edgecore._table cimport Matrix, Picks, Tiles, index
+
+
+cdef class Linear:
+    cdef const Tiles* tiles
+    cdef readonly index n_columns, n_inputs, n_outputs
+    cdef readonly double row_cost
+    cdef double safe_size
+    cdef const index[::1] inputs
+    cdef bint reads_all
+    cdef index depth
+    cdef double[:, ::1] cells
+    cdef double* weights
+    cdef double* origin
+    cdef double* bias
+
+    cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1
+    cdef bint finish(self) noexcept
+    cdef Picks columns(self, given) except *
+    cdef double apply_rows(self, const Matrix* X, Picks columns, double* out) except -1 nogil
+    cdef double apply_blocks(self, const Matrix* X, Picks columns, double* out) except -1 nogil
+    cdef bint fill(self, X, columns, out) except -1
+
+
+cdef Linear pack(W, const index[::1] rows, const index[::1] inputs, index n_columns, bias)

@@ -1,0 +1,18 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+class Linear:
+    n_columns: int
+    n_inputs: int
+    n_outputs: int
+    row_cost: float
+    def apply(self, X: NDArray[Any], columns: NDArray[np.intp], out: _Floats) -> bool: ...
+    def quick(self, X: object, flat: bool) -> _Floats | None: ...
+    def parameters(self) -> tuple[_Floats, _Floats, _Floats]: ...
+
+def subtract_highest(scores: _Floats) -> None: ...
+def divide_by_sum(shares: _Floats) -> None: ...

@@ -1,0 +1,189 @@
+"""(X[:, inputs] - origin) @ weights + bias in float64: class scores and predictions alike."""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, fabs
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from edgecore._buffers cimport allocate, carve, has_columns, new_matrix, view
+from edgecore._table cimport (
+    FLOAT64, PAD, QUICK_COST, Matrix, Picks, Product, Tiles, index, listed, matrix_at, round_up,
+    span,
+)
+from edgecore._target cimport current_tiles
+
+cnp.import_array()
+
+cdef enum:
+    GROUPS = 4  # vectors of samples in a block: the widest tile
+    FEW_ROWS = 4  # below this, dot products beat a tile whose lanes are mostly idle
+
+
+cdef class Linear:
+    """Weights with one padded line per output, then a line of origins, then the biases."""
+
+    cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1:
+        """Allocate, with zeros everywhere but in the weights themselves."""
+        cdef index j, depth = round_up(max(n_inputs, 1), PAD), lines = round_up(n_outputs, 4)
+        cdef index extra = 1 + (lines + depth - 1) // depth
+        self.tiles = current_tiles()
+        self.n_columns, self.n_inputs, self.n_outputs = n_columns, n_inputs, n_outputs
+        self.depth, self.reads_all = depth, True
+        self.row_cost = 2 + 0.25 * n_columns + <double>n_inputs * n_outputs / 40
+        self.cells = new_matrix(lines + extra, depth, cnp.NPY_DOUBLE, 8)
+        self.weights = &self.cells[0, 0]
+        self.origin, self.bias = &self.cells[lines, 0], &self.cells[lines + 1, 0]
+        for j in range(n_outputs):
+            memset(&self.cells[j, depth - PAD], 0, 8 * PAD)
+        memset(&self.cells[n_outputs, 0], 0, 8 * depth * (lines + extra - n_outputs))
+        return 0
+
+    cdef bint finish(self) noexcept:
+        """Work out how large the input may be; return whether the model is finite."""
+        cdef index size = self.n_outputs * self.depth
+        cdef double weights = self.tiles.l1_norm(<const char*>self.weights, FLOAT64, size)
+        cdef double biases = self.tiles.l1_norm(<const char*>self.bias, FLOAT64, self.n_outputs)
+        self.safe_size = 1e307 / (1 + weights) if biases < 1e307 else 1e290 / (1 + weights)
+        return weights < INFINITY and biases < INFINITY
+
+    cdef Picks columns(self, given) except *:
+        """Say where the inputs are: in the `given` columns, else in the model's own."""
+        cdef const index[::1] positions
+        if given is not None:
+            positions = given
+            return listed(&positions[0], self.n_inputs)
+        return span(0, self.n_inputs) if self.reads_all else listed(&self.inputs[0], self.n_inputs)
+
+    cdef double apply_rows(self, const Matrix* X, Picks columns, double* out) except -1 nogil:
+        cdef void* memory = allocate(8 * self.depth, 1)
+        cdef char* cursor = <char*>memory
+        cdef double* row = <double*>carve(&cursor, 8 * self.depth)
+        cdef double unused, size = 0
+        cdef index r, i, j
+        for r in range(X.rows):
+            self.tiles.gather_f64(X, span(r, 1), columns, row, 1)
+            for i in range(self.n_inputs):
+                row[i] -= self.origin[i]
+                size += fabs(row[i])
+            for j in range(self.n_outputs):
+                out[r * self.n_outputs + j] = self.bias[j] + self.tiles.dot(
+                    <const char*>&self.cells[j, 0], FLOAT64, row, self.n_inputs, &unused
+                )
+        free(memory)
+        return size
+
+    cdef double apply_blocks(self, const Matrix* X, Picks columns, double* out) except -1 nogil:
+        cdef index lanes = self.tiles.d_lanes, block = GROUPS * lanes, k = self.n_inputs
+        cdef index outputs = self.n_outputs, lines = round_up(outputs, 2)
+        cdef void* memory = allocate(8 * block * (k + lines), 2)
+        cdef char* cursor = <char*>memory
+        cdef double* panel = <double*>carve(&cursor, 8 * block * k)
+        cdef double* sums = <double*>carve(&cursor, 8 * block * lines)
+        cdef Matrix results = matrix_at(sums, outputs, block, block)
+        cdef Product product = Product(
+            scalars=<const char*>self.weights, vectors=<const char*>panel, out=<char*>sums,
+            rows=outputs, width=0, depth=k, scalar_row_step=8 * self.depth, scalar_depth_step=8,
+            vector_step=8 * lanes * k, vector_depth_step=8 * lanes, out_row_step=8 * block,
+        )
+        cdef index count, group, i, j, first = 0
+        cdef double size = 0
+        cdef double* part
+        while first < X.rows:
+            count = min(block, X.rows - first)
+            product.width = (count + lanes - 1) // lanes
+            for group in range(product.width):
+                part, i = panel + group * lanes * k, group * lanes
+                if count - i < lanes:
+                    memset(part, 0, 8 * lanes * k)
+                self.tiles.gather_f64(X, span(first + i, min(lanes, count - i)), columns, part, lanes)
+                size += self.tiles.lane_shift(part, self.origin, k)
+            for j in range(lines):
+                for i in range(block):
+                    sums[j * block + i] = self.bias[j]
+            self.tiles.multiply_f64(&product)
+            if outputs == 1:
+                memcpy(out + first, sums, 8 * count)
+            else:
+                self.tiles.gather_f64(
+                    &results, span(0, outputs), span(0, count), out + first * outputs, outputs
+                )
+            first += count
+        free(memory)
+        return size
+
+    cdef bint fill(self, X, columns, out) except -1:
+        cdef Matrix rows = view(X)
+        cdef Picks picks = self.columns(columns)
+        cdef double* results = <double*>cnp.PyArray_DATA(out)
+        cdef double size
+        with nogil:
+            if rows.rows < FEW_ROWS:
+                size = self.apply_rows(&rows, picks, results)
+            else:
+                size = self.apply_blocks(&rows, picks, results)
+        return size <= self.safe_size
+
+    def apply(self, X, columns, out):
+        """Fill the contiguous `out`. Return False if X may be non-finite or overflow a sum."""
+        return self.fill(X, columns, out)
+
+    def quick(self, X, bint flat):
+        """Return the outputs of a small, plain, harmless array; None for anything else."""
+        if not has_columns(X, self.n_columns):
+            return None
+        cdef cnp.npy_intp[2] shape = [cnp.PyArray_DIM(X, 0), self.n_outputs]
+        if shape[0] * self.row_cost > QUICK_COST:
+            return None
+        out = cnp.PyArray_EMPTY(1 if flat else 2, shape, cnp.NPY_DOUBLE, 0)
+        return out if self.fill(X, None, out) else None
+
+    def parameters(self):
+        """Return views of the weights (outputs × inputs), the origin and the biases."""
+        cells = self.cells.base
+        cdef index lines = round_up(self.n_outputs, 4)
+        return (
+            cells[:self.n_outputs, :self.n_inputs],
+            cells[lines, :self.n_inputs],
+            cells[lines + 1:].reshape(-1)[:self.n_outputs],
+        )
+
+
+cdef Linear pack(W, const index[::1] rows, const index[::1] inputs, index n_columns, bias):
+    """Return the model that multiplies columns `inputs` of X by those `rows` of W."""
+    cdef Matrix biases, weights = view(W)
+    cdef Linear model = Linear.__new__(Linear)
+    cdef index k = inputs.shape[0]
+    model.reserve(n_columns, k, weights.columns)
+    model.inputs, model.reads_all = inputs, False
+    model.tiles.gather_f64(
+        &weights, listed(&rows[0], k), span(0, weights.columns), model.weights, model.depth
+    )
+    if bias is not None:
+        biases = view(bias)
+        model.tiles.gather_f64(&biases, span(0, biases.rows), span(0, 1), model.bias, 0)
+    return model
+
+
+def subtract_highest(double[:, ::1] scores):
+    """Make each row's highest score 0, so that its exponentials cannot overflow."""
+    cdef index i, j
+    cdef double highest
+    with nogil:
+        for i in range(scores.shape[0]):
+            highest = scores[i, 0]
+            for j in range(1, scores.shape[1]):
+                highest = max(highest, scores[i, j])
+            for j in range(scores.shape[1]):
+                scores[i, j] -= highest
+
+
+def divide_by_sum(double[:, ::1] shares):
+    """Scale each row of positive numbers to a sum of 1."""
+    cdef index i, j
+    cdef double total
+    cdef const Tiles* tiles = current_tiles()
+    with nogil:
+        for i in range(shares.shape[0]):
+            total = tiles.l1_norm(<const char*>&shares[i, 0], FLOAT64, shares.shape[1])
+            for j in range(shares.shape[1]):
+                shares[i, j] /= total

@@ -1,0 +1,291 @@
+/* A few vector operations, spelled once per instruction set.
+ *
+ * vf holds F_LANES floats, vd holds D_LANES doubles, and vi holds F_LANES 32-bit integers or
+ * twice as many 16-bit ones. No load or store needs alignment. setup.py picks the section.
+ */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__GNUC__)
+#define OP static inline __attribute__((always_inline))
+#define prefetch(p) __builtin_prefetch((const void *)(p), 0, 2)
+#else
+#define OP static inline
+#define prefetch(p) ((void)0)
+#endif
+
+/* The best x86 build that this CPU and its operating system can run, as a place in cpu.py's list. */
+OP int x86_level(void) {
+#if defined(__GNUC__) && defined(__x86_64__)
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+        !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) return 1;
+    return __builtin_cpu_supports("avx512vnni") ? 3 : 2;
+#else
+    return 0;
+#endif
+}
+
+#if defined(EDGECORE_AVX512) || defined(EDGECORE_AVX2) /* ------------------------------ x86 */
+#include <immintrin.h>
+
+#if defined(EDGECORE_AVX512)
+enum { F_LANES = 16, D_LANES = 8, TILE_VECTORS = 4, INT16_IS_FASTER = 1 };
+typedef __m512 vf;
+typedef __m512d vd;
+typedef __m512i vi;
+#define MM(name) _mm512_##name
+OP vi i_load(const void *p) { return _mm512_loadu_si512(p); }
+OP void i_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
+OP vi i_from_i8(const void *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256(p)); }
+OP int32_t i_sum(vi a) { return _mm512_reduce_add_epi32(a); }
+OP double d_sum(vd a) { return _mm512_reduce_add_pd(a); }
+OP vd d_from_f32(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
+OP vf f_from_u8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(p))); }
+OP vf f_from_i16(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(p))); }
+OP vf f_from_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+OP vf f_narrow(vd low, vd high) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+}
+OP vf f_if_greater(vf a, vf b, vf yes, vf no) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_GT_OQ), no, yes);
+}
+OP vi i_interleave(vi low, vi high) { return _mm512_mask_blend_epi16(0xAAAAAAAA, low, _mm512_slli_epi32(high, 16)); }
+/* Transpose the 128-bit parts of v[0], v[step], v[2 step] and v[3 step]. */
+OP void transpose_parts(vf *v, int step) {
+    vf a = _mm512_shuffle_f32x4(v[0], v[step], 0x88), b = _mm512_shuffle_f32x4(v[0], v[step], 0xDD);
+    vf c = _mm512_shuffle_f32x4(v[2 * step], v[3 * step], 0x88), d = _mm512_shuffle_f32x4(v[2 * step], v[3 * step], 0xDD);
+    v[0] = _mm512_shuffle_f32x4(a, c, 0x88), v[2 * step] = _mm512_shuffle_f32x4(a, c, 0xDD);
+    v[step] = _mm512_shuffle_f32x4(b, d, 0x88), v[3 * step] = _mm512_shuffle_f32x4(b, d, 0xDD);
+}
+#else
+enum { F_LANES = 8, D_LANES = 4, TILE_VECTORS = 2, INT16_IS_FASTER = 1 };
+typedef __m256 vf;
+typedef __m256d vd;
+typedef __m256i vi;
+#define MM(name) _mm256_##name
+OP vi i_load(const void *p) { return _mm256_loadu_si256(p); }
+OP void i_store(void *p, vi a) { _mm256_storeu_si256(p, a); }
+OP vi i_from_i8(const void *p) { return _mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }
+OP int32_t i_sum(vi a) {
+    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
+    return _mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
+}
+OP double d_sum(vd a) {
+    __m128d s = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
+    return _mm_cvtsd_f64(_mm_add_sd(s, _mm_unpackhi_pd(s, s)));
+}
+OP vd d_from_f32(const void *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+OP vf f_from_u8(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(p))); }
+OP vf f_from_i16(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128(p))); }
+OP vf f_from_f16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
+OP vf f_narrow(vd low, vd high) { return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low)); }
+OP vf f_if_greater(vf a, vf b, vf yes, vf no) { return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_GT_OQ)); }
+OP vi i_interleave(vi low, vi high) { return _mm256_blend_epi16(low, _mm256_slli_epi32(high, 16), 0xAA); }
+/* Transpose the 128-bit parts of v[0] and v[step]. */
+OP void transpose_parts(vf *v, int step) {
+    vf a = v[0], b = v[step];
+    v[0] = _mm256_permute2f128_ps(a, b, 0x20), v[step] = _mm256_permute2f128_ps(a, b, 0x31);
+}
+#endif
+
+OP vf f_load(const void *p) { return MM(loadu_ps)(p); }
+OP void f_store(void *p, vf a) { MM(storeu_ps)(p, a); }
+OP vf f_set(float x) { return MM(set1_ps)(x); }
+OP vf f_add(vf a, vf b) { return MM(add_ps)(a, b); }
+OP vf f_mul(vf a, vf b) { return MM(mul_ps)(a, b); }
+OP vf f_div(vf a, vf b) { return MM(div_ps)(a, b); }
+OP vf f_fma(vf a, vf b, vf c) { return MM(fmadd_ps)(a, b, c); }
+OP vf f_max(vf a, vf b) { return MM(max_ps)(a, b); }
+OP vf f_min(vf a, vf b) { return MM(min_ps)(a, b); }
+OP vf f_negate(vf a) { return -a; }
+OP vf f_sqrt(vf a) { return MM(sqrt_ps)(a); }
+OP vf f_from_ints(vi a) { return MM(cvtepi32_ps)(a); }
+OP vd d_load(const void *p) { return MM(loadu_pd)(p); }
+OP void d_store(void *p, vd a) { MM(storeu_pd)(p, a); }
+OP vd d_set(double x) { return MM(set1_pd)(x); }
+OP vd d_add(vd a, vd b) { return MM(add_pd)(a, b); }
+OP vd d_sub(vd a, vd b) { return MM(sub_pd)(a, b); }
+OP vd d_mul(vd a, vd b) { return MM(mul_pd)(a, b); }
+OP vd d_fma(vd a, vd b, vd c) { return MM(fmadd_pd)(a, b, c); }
+OP vd d_max(vd a, vd b) { return MM(max_pd)(a, b); }
+OP vd d_abs(vd a) { return MM(andnot_pd)(d_set(-0.0), a); }
+OP vi i_set(int32_t x) { return MM(set1_epi32)(x); }
+OP vi i_pair(vf low, vf high) { return i_interleave(MM(cvtps_epi32)(low), MM(cvtps_epi32)(high)); }
+/* In assembly because GCC 12 copies or spills every accumulator around the intrinsics. */
+OP vi i_dot(vi a, vi b, vi sum) {
+#if defined(EDGECORE_VNNI)
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(MM(madd_epi16)(a, b)));
+#endif
+    return sum;
+}
+OP void f_transpose(vf *v) {
+    for (int i = 0; i < F_LANES; i += 4) {
+        vf a = MM(unpacklo_ps)(v[i], v[i + 1]), b = MM(unpackhi_ps)(v[i], v[i + 1]);
+        vf c = MM(unpacklo_ps)(v[i + 2], v[i + 3]), d = MM(unpackhi_ps)(v[i + 2], v[i + 3]);
+        v[i] = MM(shuffle_ps)(a, c, 0x44), v[i + 1] = MM(shuffle_ps)(a, c, 0xEE);
+        v[i + 2] = MM(shuffle_ps)(b, d, 0x44), v[i + 3] = MM(shuffle_ps)(b, d, 0xEE);
+    }
+    for (int i = 0; i < 4; i++) transpose_parts(v + i, 4);
+}
+OP void d_transpose(vd *v) {
+    vf t[D_LANES];
+    for (int i = 0; i < D_LANES; i += 2) {
+        t[i] = MM(castpd_ps)(MM(unpacklo_pd)(v[i], v[i + 1]));
+        t[i + 1] = MM(castpd_ps)(MM(unpackhi_pd)(v[i], v[i + 1]));
+    }
+    transpose_parts(t, 2), transpose_parts(t + 1, 2);
+    for (int i = 0; i < D_LANES; i++) v[i] = MM(castps_pd)(t[i]);
+}
+
+#elif defined(EDGECORE_NEON) /* ----------------------------------------------- 64-bit Arm */
+#include <arm_neon.h>
+
+enum { F_LANES = 4, D_LANES = 2, TILE_VECTORS = 4, INT16_IS_FASTER = 0 };
+typedef float32x4_t vf;
+typedef float64x2_t vd;
+typedef int32x4_t vi;
+OP vf f_load(const void *p) { return vld1q_f32(p); }
+OP void f_store(void *p, vf a) { vst1q_f32(p, a); }
+OP vf f_set(float x) { return vdupq_n_f32(x); }
+OP vf f_add(vf a, vf b) { return vaddq_f32(a, b); }
+OP vf f_mul(vf a, vf b) { return vmulq_f32(a, b); }
+OP vf f_div(vf a, vf b) { return vdivq_f32(a, b); }
+OP vf f_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+OP vf f_max(vf a, vf b) { return vmaxq_f32(a, b); }
+OP vf f_min(vf a, vf b) { return vminq_f32(a, b); }
+OP vf f_negate(vf a) { return vnegq_f32(a); }
+OP vf f_sqrt(vf a) { return vsqrtq_f32(a); }
+OP vf f_if_greater(vf a, vf b, vf yes, vf no) { return vbslq_f32(vcgtq_f32(a, b), yes, no); }
+OP vf f_from_ints(vi a) { return vcvtq_f32_s32(a); }
+OP vf f_from_u8(const void *p) {
+    uint32_t four;
+    memcpy(&four, p, 4);
+    return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four)))));
+}
+OP vf f_from_i16(const void *p) { return vcvtq_f32_s32(vmovl_s16(vld1_s16(p))); }
+OP vf f_from_f16(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
+OP vf f_narrow(vd low, vd high) { return vcvt_high_f32_f64(vcvt_f32_f64(low), high); }
+OP vd d_load(const void *p) { return vld1q_f64(p); }
+OP void d_store(void *p, vd a) { vst1q_f64(p, a); }
+OP vd d_set(double x) { return vdupq_n_f64(x); }
+OP vd d_add(vd a, vd b) { return vaddq_f64(a, b); }
+OP vd d_sub(vd a, vd b) { return vsubq_f64(a, b); }
+OP vd d_mul(vd a, vd b) { return vmulq_f64(a, b); }
+OP vd d_fma(vd a, vd b, vd c) { return vfmaq_f64(c, a, b); }
+OP vd d_max(vd a, vd b) { return vmaxq_f64(a, b); }
+OP vd d_abs(vd a) { return vabsq_f64(a); }
+OP double d_sum(vd a) { return vaddvq_f64(a); }
+OP vd d_from_f32(const void *p) { return vcvt_f64_f32(vld1_f32(p)); }
+OP vi i_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p)); }
+OP void i_store(void *p, vi a) { vst1q_u8(p, vreinterpretq_u8_s32(a)); }
+OP vi i_set(int32_t x) { return vdupq_n_s32(x); }
+OP vi i_from_i8(const void *p) { return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(p))); }
+OP int32_t i_sum(vi a) { return vaddvq_s32(a); }
+OP vi i_pair(vf low, vf high) { return vsliq_n_s32(vcvtnq_s32_f32(low), vcvtnq_s32_f32(high), 16); }
+OP vi i_dot(vi a, vi b, vi sum) {
+    int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
+    return vaddq_s32(sum, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+}
+OP void d_transpose(vd *v) {
+    vd a = v[0], b = v[1];
+    v[0] = vzip1q_f64(a, b), v[1] = vzip2q_f64(a, b);
+}
+OP void f_transpose(vf *v) {
+    vf a = vzip1q_f32(v[0], v[2]), b = vzip2q_f32(v[0], v[2]);
+    vf c = vzip1q_f32(v[1], v[3]), d = vzip2q_f32(v[1], v[3]);
+    v[0] = vzip1q_f32(a, c), v[1] = vzip2q_f32(a, c), v[2] = vzip1q_f32(b, d), v[3] = vzip2q_f32(b, d);
+}
+
+#else /* ------------------------------------------------- portable: loops for the compiler */
+
+enum { F_LANES = 4, D_LANES = 2, TILE_VECTORS = 2, INT16_IS_FASTER = 0 };
+#if defined(__GNUC__) /* vector types stay in registers; structs would not */
+typedef float vf __attribute__((vector_size(16)));
+typedef double vd __attribute__((vector_size(16)));
+typedef int32_t vi __attribute__((vector_size(16)));
+#define AT(a) (a)[i]
+#define LANEWISE(type, lanes, a, op, b) return a op b
+#else
+typedef struct { float at[F_LANES]; } vf;
+typedef struct { double at[D_LANES]; } vd;
+typedef struct { int32_t at[F_LANES]; } vi;
+#define AT(a) (a).at[i]
+#define LANEWISE(type, lanes, a, op, b) EACH(type, lanes, AT(a) op AT(b))
+#endif
+#define EACH(type, lanes, value) type r = {0}; for (int i = 0; i < lanes; i++) AT(r) = (value); return r
+OP vf f_load(const void *p) { vf r; memcpy(&r, p, sizeof r); return r; }
+OP void f_store(void *p, vf a) { memcpy(p, &a, sizeof a); }
+OP vf f_set(float x) { EACH(vf, F_LANES, x); }
+OP vf f_add(vf a, vf b) { LANEWISE(vf, F_LANES, a, +, b); }
+OP vf f_mul(vf a, vf b) { LANEWISE(vf, F_LANES, a, *, b); }
+OP vf f_div(vf a, vf b) { LANEWISE(vf, F_LANES, a, /, b); }
+OP vf f_fma(vf a, vf b, vf c) { return f_add(f_mul(a, b), c); }
+OP vf f_if_greater(vf a, vf b, vf yes, vf no) { EACH(vf, F_LANES, AT(a) > AT(b) ? AT(yes) : AT(no)); }
+OP vf f_max(vf a, vf b) { return f_if_greater(a, b, a, b); }
+OP vf f_min(vf a, vf b) { return f_if_greater(b, a, a, b); }
+OP vf f_negate(vf a) { return f_mul(a, f_set(-1)); }
+OP vf f_sqrt(vf a) { EACH(vf, F_LANES, sqrtf(AT(a))); }
+OP vf f_from_ints(vi a) { EACH(vf, F_LANES, (float)AT(a)); }
+OP vf f_from_u8(const void *p) { EACH(vf, F_LANES, ((const uint8_t *)p)[i]); }
+OP vf f_from_i16(const void *p) { EACH(vf, F_LANES, ((const int16_t *)p)[i]); }
+OP float half_to_float(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                 : exponent     ? (float)(1024 + fraction) * (float)(1 << exponent) * 0x1p-25f
+                                : (float)fraction * 0x1p-24f;
+    return bits >> 15 ? -size : size;
+}
+OP vf f_from_f16(const void *p) { EACH(vf, F_LANES, half_to_float(((const uint16_t *)p)[i])); }
+OP vf f_narrow(vd low, vd high) {
+    double both[F_LANES];
+    memcpy(both, &low, sizeof low), memcpy(both + D_LANES, &high, sizeof high);
+    EACH(vf, F_LANES, (float)both[i]);
+}
+OP vd d_load(const void *p) { vd r; memcpy(&r, p, sizeof r); return r; }
+OP void d_store(void *p, vd a) { memcpy(p, &a, sizeof a); }
+OP vd d_set(double x) { EACH(vd, D_LANES, x); }
+OP vd d_add(vd a, vd b) { LANEWISE(vd, D_LANES, a, +, b); }
+OP vd d_sub(vd a, vd b) { LANEWISE(vd, D_LANES, a, -, b); }
+OP vd d_mul(vd a, vd b) { LANEWISE(vd, D_LANES, a, *, b); }
+OP vd d_fma(vd a, vd b, vd c) { return d_add(d_mul(a, b), c); }
+OP vd d_max(vd a, vd b) { EACH(vd, D_LANES, AT(a) > AT(b) ? AT(a) : AT(b)); }
+OP vd d_abs(vd a) { EACH(vd, D_LANES, fabs(AT(a))); }
+OP double d_sum(vd a) { double s = 0; for (int i = 0; i < D_LANES; i++) s += AT(a); return s; }
+OP vd d_from_f32(const void *p) { EACH(vd, D_LANES, ((const float *)p)[i]); }
+OP vi i_load(const void *p) { vi r; memcpy(&r, p, sizeof r); return r; }
+OP void i_store(void *p, vi a) { memcpy(p, &a, sizeof a); }
+OP vi i_set(int32_t x) { EACH(vi, F_LANES, x); }
+OP int32_t i_sum(vi a) { int32_t s = 0; for (int i = 0; i < F_LANES; i++) s += AT(a); return s; }
+OP vi i_from_i8(const void *p) {
+    int16_t x[2 * F_LANES];
+    for (int i = 0; i < 2 * F_LANES; i++) x[i] = ((const int8_t *)p)[i];
+    return i_load(x);
+}
+OP vi i_pair(vf low, vf high) {
+    int16_t x[2 * F_LANES];
+    for (int i = 0; i < F_LANES; i++) x[2 * i] = (int16_t)lrintf(AT(low)), x[2 * i + 1] = (int16_t)lrintf(AT(high));
+    return i_load(x);
+}
+OP vi i_dot(vi a, vi b, vi sum) {
+    int16_t x[2 * F_LANES], y[2 * F_LANES];
+    i_store(x, a), i_store(y, b);
+    EACH(vi, F_LANES, AT(sum) + x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]);
+}
+OP vf f_column(const float *rows) { EACH(vf, F_LANES, rows[i * F_LANES]); }
+OP vd d_column(const double *rows) { EACH(vd, D_LANES, rows[i * D_LANES]); }
+OP void f_transpose(vf *v) {
+    float rows[F_LANES * F_LANES];
+    memcpy(rows, v, sizeof rows);
+    for (int j = 0; j < F_LANES; j++) v[j] = f_column(rows + j);
+}
+OP void d_transpose(vd *v) {
+    double rows[D_LANES * D_LANES];
+    memcpy(rows, v, sizeof rows);
+    for (int j = 0; j < D_LANES; j++) v[j] = d_column(rows + j);
+}
+#endif

@@ -1,0 +1,61 @@
+"""The vector operations of _simd.h."""
+
+from libc.stdint cimport int32_t
+
+
+cdef extern from "_simd.h" nogil:
+    ctypedef struct vf:
+        pass
+    ctypedef struct vd:
+        pass
+    ctypedef struct vi:
+        pass
+
+    enum:
+        F_LANES
+        D_LANES
+        TILE_VECTORS  # the widest tile whose sums fit the registers
+        INT16_IS_FASTER
+
+    int x86_level()
+    void prefetch(size_t address)
+
+    vf f_load(const void* p)
+    void f_store(void* p, vf a)
+    vf f_set(float x)
+    vf f_add(vf a, vf b)
+    vf f_mul(vf a, vf b)
+    vf f_div(vf a, vf b)
+    vf f_fma(vf a, vf b, vf c)
+    vf f_max(vf a, vf b)
+    vf f_min(vf a, vf b)
+    vf f_negate(vf a)
+    vf f_sqrt(vf a)
+    vf f_if_greater(vf a, vf b, vf yes, vf no)
+    vf f_from_ints(vi a)
+    vf f_from_u8(const void* p)
+    vf f_from_i16(const void* p)
+    vf f_from_f16(const void* p)
+    vf f_narrow(vd low, vd high)
+    void f_transpose(vf* v)
+
+    vd d_load(const void* p)
+    void d_store(void* p, vd a)
+    vd d_set(double x)
+    vd d_add(vd a, vd b)
+    vd d_sub(vd a, vd b)
+    vd d_mul(vd a, vd b)
+    vd d_fma(vd a, vd b, vd c)
+    vd d_max(vd a, vd b)
+    vd d_abs(vd a)
+    double d_sum(vd a)
+    vd d_from_f32(const void* p)
+    void d_transpose(vd* v)
+
+    vi i_load(const void* p)
+    void i_store(void* p, vi a)
+    vi i_set(int32_t x)
+    vi i_from_i8(const void* p)  # widened to 16 bits
+    vi i_pair(vf low, vf high)  # both rounded to 16 bits, side by side in each lane
+    vi i_dot(vi a, vi b, vi total)  # adds the two 16-bit products of each lane
+    int32_t i_sum(vi a)

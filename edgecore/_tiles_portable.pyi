@@ -1,0 +1,2 @@
+TABLE: object
+X86_LEVEL: int

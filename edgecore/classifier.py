@@ -1,0 +1,293 @@
+"""Prune and classify: `prune_predict` and `PrunedClassifier`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from edgecore import _linear, ties
+from edgecore._prune import Labeller
+from edgecore.arrays import (
+    NotFiniteError,
+    as_matrix,
+    as_numbers,
+    as_weights,
+    readable,
+    require_finite,
+    rows_at_once,
+)
+from edgecore.columns import Columns, Found, Names, find, unique_names
+from edgecore.threads import spread
+
+if TYPE_CHECKING:
+    import os
+
+    from numpy.typing import ArrayLike, NDArray
+
+_SOFTMAX_CELLS = 65_536  # scores that stay in cache from the product to the last division
+
+
+def prune_predict(
+    X: ArrayLike, W: ArrayLike, ratio: float, *, bias: ArrayLike | None = None
+) -> NDArray[np.intp]:
+    """Remove the rows of `W` of smallest L1 norm, then label each row of `X`.
+
+    Args:
+        X: Samples, n × d. A removed column may hold NaN.
+        W: Weights, d × c: one row per feature and one column per class.
+        ratio: The fraction of the features to remove, from 0 to 1.
+        bias: One number per class.
+
+    Returns:
+        For each sample, the first class of highest score. To label more than one batch with
+        the same weights, `prune` them once.
+    """
+    W, bias = as_weights(W, bias)
+    d = len(W)
+    if type(X) is not np.ndarray or X.ndim != 2:
+        X = as_matrix(X, "X", d)
+    n, width = X.shape
+    if width != d:
+        hint = ", so pass W.T" if width == W.shape[1] else ", so pass X.T" if n == d else ""
+        raise ValueError(
+            f"X has {width} columns but W has {d} rows; X is {X.shape} and W is {W.shape}{hint}"
+        )
+    kept = ties.select_rows(W, ratio)
+    labeller = Labeller(W, kept, kept, d, bias, ties.winner, n)
+    labels = labeller.quick(X)
+    return _label(labeller, Found(X, kept, kept, None)) if labels is None else labels
+
+
+def _label(labeller: Labeller, found: Found) -> NDArray[np.intp]:
+    X = found.matrix
+    labels = np.empty(len(X), np.intp)
+
+    def label_piece(start: int, stop: int) -> None:
+        bad = labeller.fill(readable(X[start:stop]), found.picks, labels[start:stop])
+        if bad >= 0:
+            _refuse(found, start + bad)
+
+    spread(label_piece, len(X), labeller.row_cost, rows_at_once(X))
+    return labels
+
+
+def _refuse(found: Found, row: int) -> NoReturn:
+    found.require_finite("X", np.array([row]))
+    raise NotFiniteError(
+        f"a score of row {row} of X overflows float64; scale X or W down", "X", row
+    )
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def _vector(value: NDArray[Any], length: int, name: str, per: str) -> NDArray[Any]:
+    if value.shape != (length,):
+        raise ValueError(f"{name} is {value.shape}, but it needs one entry per {per}: ({length},)")
+    return _frozen(value)
+
+
+class PrunedClassifier:
+    """A linear classifier on the features that pruning kept. `prune` and `load` make one.
+
+    It is immutable, so any number of threads may share it. Its methods take an array of all
+    the features, a data frame with at least the kept ones (matched by name, if the model has
+    names), or an array whose `columns` are given as names or feature indices.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_classes",
+        "_kept",
+        "_labeller",
+        "_means",
+        "_names",
+        "_probabilities",
+    )
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        bias: ArrayLike | None,
+        kept: ArrayLike,
+        n_features: int,
+        *,
+        classes: ArrayLike | None = None,
+        feature_names: Iterable[str] | None = None,
+        means: ArrayLike | None = None,
+        probabilities: bool = True,
+    ) -> None:
+        """Prepare the scores `X[:, kept] @ weights + bias`."""
+        weights = as_matrix(weights, "weights")
+        k, c = weights.shape
+        if c == 0:
+            raise ValueError(f"weights is {weights.shape}, but a model needs at least one class")
+        self._kept = _vector(np.array(kept, np.intp), k, "kept", "row of weights")
+        if not (np.diff(self._kept, prepend=-1, append=n_features) > 0).all() or n_features < 1:
+            raise ValueError(f"kept must be ascending indices of {n_features} features")
+        if bias is not None:
+            bias = _vector(as_numbers(bias, "bias").astype(np.float64), c, "bias", "class")
+            require_finite(bias, "bias")
+        self._classes = (
+            None if classes is None else _vector(np.array(classes), c, "classes", "class")
+        )
+        self._names = (
+            None if feature_names is None else unique_names(feature_names, "feature_names")
+        )
+        if self._names is not None and len(self._names) != n_features:
+            raise ValueError(
+                f"feature_names has {len(self._names)} names for {n_features} features"
+            )
+        self._means = None
+        if means is not None:
+            self._means = _vector(np.array(means, np.float64), k, "means", "kept feature")
+            require_finite(self._means, "means")
+        self._probabilities = probabilities
+        require_finite(weights, "weights")
+        self._labeller = Labeller(
+            readable(weights), np.arange(k), self._kept, n_features, bias, ties.winner, sys.maxsize
+        )
+
+    def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[Any]:
+        """Return each row's label: the first of the `classes_` with the highest score."""
+        labels = self._labeller.quick(X) if columns is None else None
+        if labels is None:
+            labels = _label(self._labeller, self._find(X, columns))
+        return labels if self._classes is None else self._classes.take(labels)
+
+    def decision_function(
+        self, X: ArrayLike, *, columns: Columns | None = None
+    ) -> NDArray[np.float64]:
+        """Return the scores, one row per sample and one column per class."""
+        scores = self._labeller.linear.quick(X, False) if columns is None else None
+        return self._scores(self._find(X, columns), softmax=False) if scores is None else scores
+
+    def predict_proba(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[np.float64]:
+        """Return the softmax of the scores, one row per sample and one column per class."""
+        if not self._probabilities:
+            raise ValueError(
+                "this model's scores are not log-probabilities, so their softmax would not be "
+                "its probabilities; use predict or decision_function"
+            )
+        scores = self._labeller.linear.quick(X, False) if columns is None else None
+        if scores is None:
+            return self._scores(self._find(X, columns), softmax=True)
+        return _softmax(scores)
+
+    def _find(self, X: object, columns: Columns | None) -> Found:
+        return find(X, self._kept, self.n_features_in_, self._names, columns)
+
+    def _scores(self, found: Found, softmax: bool) -> NDArray[np.float64]:
+        X, linear = found.matrix, self._labeller.linear
+        scores = np.empty((len(X), linear.n_outputs))
+
+        def score_piece(start: int, stop: int) -> None:
+            block, out = readable(X[start:stop]), scores[start:stop]
+            if not linear.apply(block, found.picks, out):
+                bad = self._labeller.fill(block, found.picks, np.empty(len(out), np.intp))
+                if bad >= 0:
+                    _refuse(found, start + bad)
+            if softmax:
+                _softmax(out)
+
+        most_rows, cost = rows_at_once(X), linear.row_cost
+        if softmax:
+            most_rows = min(most_rows, max(64, _SOFTMAX_CELLS // linear.n_outputs))
+            cost += 2 * linear.n_outputs
+        spread(score_piece, len(X), cost, most_rows)
+        return scores
+
+    @property
+    def kept_(self) -> NDArray[np.intp]:
+        """The indices of the kept features, ascending."""
+        return self._kept
+
+    @property
+    def weights_(self) -> NDArray[np.float64]:
+        """The kept rows of `W`: kept features × classes."""
+        return _frozen(self._labeller.linear.parameters()[0].T.copy())
+
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        """The weights in scikit-learn's layout, classes × all features, with 0 where removed."""
+        weights = self._labeller.linear.parameters()[0]
+        coef = np.zeros((len(weights), self.n_features_in_))
+        coef[:, self._kept] = weights
+        return _frozen(coef)
+
+    @property
+    def intercept_(self) -> NDArray[np.float64]:
+        """The bias of each class."""
+        return _frozen(self._labeller.linear.parameters()[2].copy())
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The label of each class; by default its index."""
+        if self._classes is None:
+            return _frozen(np.arange(self._labeller.linear.n_outputs))
+        return self._classes
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features before pruning."""
+        return self._labeller.linear.n_columns
+
+    @property
+    def feature_names_in_(self) -> Names | None:
+        """The names of all features before pruning, if they are known."""
+        return self._names
+
+    @property
+    def means_(self) -> NDArray[np.float64] | None:
+        """The means of the kept features, if calibration rows or a scaler gave them."""
+        return self._means
+
+    @property
+    def has_probabilities_(self) -> bool:
+        """Whether the softmax of the scores is this model's probabilities."""
+        return self._probabilities
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to `path`, atomically, for `edgecore.load`."""
+        from edgecore.modelfile import save
+
+        save(self, path)
+
+    def export_c(self, name: str) -> str:
+        """Return a self-contained C99 header whose identifiers start with `name`."""
+        from edgecore.export import export_c
+
+        return export_c(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "weights": self.weights_,
+            "bias": self.intercept_,
+            "kept": self._kept,
+            "n_features": self.n_features_in_,
+            "classes": self._classes,
+            "feature_names": self._names,
+            "means": self._means,
+            "probabilities": self._probabilities,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        PrunedClassifier.__init__(self, **state)
+
+    def __repr__(self) -> str:
+        return (
+            f"<PrunedClassifier: {len(self._kept)} of {self.n_features_in_} features, "
+            f"{len(self.classes_)} classes>"
+        )
+
+
+def _softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    _linear.subtract_highest(scores)
+    np.exp(scores, scores)
+    _linear.divide_by_sum(scores)
+    return scores

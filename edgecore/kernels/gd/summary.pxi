@@ -1,0 +1,183 @@
+# What training needs to know of the valid rows, and how two such summaries join.
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from edgecore._buffers cimport allocate, carve, new_matrix, view
+from edgecore._table cimport Matrix, Tiles, index, round_up, two_sum
+from edgecore._target cimport current_tiles
+
+
+cdef enum:
+    MEAN = 0  # the lines of a summary's table
+    MEAN_REST = 1  # what rounding took from the mean, which matters at a large offset
+    STD = 2
+    CORRELATION = 3
+    DEPTH = 128  # rows per product, so that a panel of them fits the first-level cache
+
+
+cdef inline index stride_for(index width) noexcept nogil:
+    """Pad to two of the widest vectors, but not to a power of two that crowds the cache's sets."""
+    cdef index stride = round_up(max(width, 1), 16)
+    return stride + 16 if stride % 128 == 0 else stride
+
+
+cdef inline double reciprocal(double x) noexcept nogil:
+    return 1 / x if x > 0 else 0
+
+
+@cython.final
+cdef class Summary:
+    """The weight, means, deviations and correlations of the features and then the targets.
+
+    The lower triangle of the correlations follows the other lines of `table`. A wide summary
+    has `parts` instead: pairs (factor, rows), whose factor² rowsᵀ rows add up to the covariance.
+    They hold `count` - 1 rows in all.
+    Nothing changes a summary once it is handed out.
+    """
+
+    cdef readonly index n_features, n_targets, count
+    cdef readonly double weight
+    cdef readonly cnp.ndarray table
+    cdef readonly tuple parts
+    cdef index width, stride
+    cdef double* cells
+
+    def __init__(self, index n_features, index n_targets, index count, double weight, tuple parts):
+        self.reserve(n_features, n_targets, parts)
+        self.count, self.weight = count, weight
+
+    cdef int reserve(self, index n_features, index n_targets, tuple parts) except -1:
+        self.n_features, self.n_targets, self.parts = n_features, n_targets, parts
+        self.width = n_features + n_targets
+        self.stride = stride_for(self.width)
+        cdef index lines = CORRELATION + (round_up(self.width, 2) if parts is None else 0)
+        self.table = new_matrix(lines, self.stride, cnp.NPY_DOUBLE, 8)
+        self.cells = <double*>memset(cnp.PyArray_DATA(self.table), 0, 8 * lines * self.stride)
+        return 0
+
+    cdef inline double* line(self, index i) noexcept nogil:
+        return self.cells + i * self.stride
+
+    def hold(self, rows):
+        """Give a new wide summary a padded copy of its rows."""
+        padded = new_matrix(len(rows), self.stride, cnp.NPY_DOUBLE, 8)
+        padded[:, :self.width], padded[:, self.width:] = rows, 0
+        self.parts = ((1.0, padded),)
+
+    def weighted(self, double factor):
+        """Return this summary with `factor` times its weight."""
+        cdef Summary result = Summary.__new__(Summary)
+        result.n_features, result.n_targets = self.n_features, self.n_targets
+        result.width, result.stride, result.count = self.width, self.stride, self.count
+        result.table, result.cells, result.parts = self.table, self.cells, self.parts
+        result.weight = max(self.weight * factor, DBL_MIN)
+        return result
+
+    def squared(self):
+        """Return a wide summary in the form that holds correlations."""
+        cdef const Tiles* tiles = current_tiles()
+        cdef Summary result = Summary(self.n_features, self.n_targets, self.count, self.weight, None)
+        cdef double[:, ::1] block = new_matrix(DEPTH + 1, self.stride, cnp.NPY_DOUBLE, 8)
+        cdef const double[:, ::1] rows
+        cdef double* scales = &block[DEPTH, 0]
+        cdef double factor
+        cdef index i, j, filled = 0
+        memcpy(result.cells, self.cells, 8 * CORRELATION * self.stride)
+        for j in range(self.stride):
+            scales[j] = reciprocal(self.line(STD)[j])
+        for factor, rows in self.parts:
+            for i in range(rows.shape[0]):
+                for j in range(self.stride):
+                    block[filled, j] = rows[i, j] * factor * scales[j]
+                filled += 1
+                if filled == DEPTH:
+                    with nogil:
+                        result.add_rows(tiles, &block[0, 0], filled)
+                    filled = 0
+                    PyErr_CheckSignals()
+        result.add_rows(tiles, &block[0, 0], filled)
+        result.set_diagonal()
+        return result
+
+    cdef void add_rows(self, const Tiles* tiles, const double* block, index count) noexcept nogil:
+        tiles.add_gram(block, count, self.width, self.stride, self.line(CORRELATION))
+
+    cdef void set_diagonal(self) noexcept nogil:
+        cdef index j
+        for j in range(self.width):
+            self.line(CORRELATION + j)[j] = self.line(STD)[j] > 0
+
+
+cdef inline double join_mean(
+    double* mean, double* rest, double other, double other_rest, double keep, double share
+) noexcept nogil:
+    """Move a mean by `share` of the way to another, and return the distance between them."""
+    cdef double distance = (other - mean[0]) + (other_rest - rest[0])
+    if share <= keep:  # step from the heavier side, where the step's rounding matters least
+        mean[0] = two_sum(mean[0], rest[0] + share * distance, rest)
+    else:
+        mean[0] = two_sum(other, other_rest - keep * distance, rest)
+    return distance
+
+
+cdef inline double length(double a, double b, double c) noexcept nogil:
+    """Return the Euclidean length, whatever the unit."""
+    cdef double size = a + b + fabs(c)
+    cdef double scale = 2.0 ** 600 if size < 1e-140 else 2.0 ** -600 if size > 1e140 else 1
+    a, b, c = a * scale, b * scale, c * scale
+    return sqrt(a * a + b * b + c * c) / scale
+
+
+def join(Summary a, Summary b):
+    """Return the summary of both sets of rows (Chan, Golub and LeVeque); None on overflow.
+
+    The two have the same columns and form, and neither is empty.
+    """
+    cdef Summary both = Summary.__new__(Summary)
+    both.reserve(a.n_features, a.n_targets, None if a.parts is None else ())
+    both.count, both.weight = a.count + b.count, a.weight + b.weight
+    cdef double keep = a.weight / both.weight, share = b.weight / both.weight
+    cdef double root_a = sqrt(keep), root_b = sqrt(share), std, check = both.weight * 0
+    cdef index i, j, stride = both.stride
+    cdef void* memory = allocate(24 * stride, 1)
+    cdef double* from_a = <double*>memory
+    cdef double* from_b = from_a + stride
+    cdef double* gap = <double*>memset(from_b + stride, 0, 8 * stride)
+    memcpy(both.cells, a.cells, 8 * STD * stride)
+    for j in range(both.width):
+        gap[j] = root_a * root_b * join_mean(
+            both.line(MEAN) + j, both.line(MEAN_REST) + j,
+            b.line(MEAN)[j], b.line(MEAN_REST)[j], keep, share,
+        )
+        from_a[j], from_b[j] = root_a * a.line(STD)[j], root_b * b.line(STD)[j]
+        both.line(STD)[j] = length(from_a[j], from_b[j], gap[j])
+        check += both.line(STD)[j] * 0
+    try:
+        if both.parts is None:
+            for j in range(both.width):
+                std = both.line(STD)[j] if both.line(STD)[j] > 0 else INFINITY
+                from_a[j], from_b[j], gap[j] = from_a[j] / std, from_b[j] / std, gap[j] / std
+            for i in range(both.width):
+                for j in range(i):
+                    both.line(CORRELATION + i)[j] = (
+                        from_a[i] * from_a[j] * a.line(CORRELATION + i)[j]
+                        + (from_b[i] * from_b[j] * b.line(CORRELATION + i)[j] + gap[i] * gap[j])
+                    )
+            both.set_diagonal()
+        else:
+            row = new_matrix(1, stride, cnp.NPY_DOUBLE, 8)
+            memcpy(cnp.PyArray_DATA(row), gap, 8 * stride)
+            both.parts = tuple(
+                [(factor * root_a, rows) for factor, rows in a.parts]
+                + [(factor * root_b, rows) for factor, rows in b.parts]
+                + [(1.0, row)]
+            )
+    finally:
+        free(memory)
+    return both if check == 0 else None

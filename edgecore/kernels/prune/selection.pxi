@@ -1,0 +1,79 @@
+# Row L1 norms, and the partial selection of the smallest.
+
+cimport numpy as cnp
+from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.math cimport INFINITY
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from edgecore._buffers cimport allocate, new_vector, view
+from edgecore._table cimport Matrix, Tiles, index, item_size, transposed
+from edgecore._target cimport current_tiles
+
+
+cdef int row_norms(const Tiles* tiles, const Matrix* W, double* norms) except -1 nogil:
+    """Store the L1 norm of each row of a contiguous matrix, summed in any order."""
+    cdef index i
+    if W.column_step == item_size(W.kind):
+        for i in range(W.rows):
+            norms[i] = tiles.l1_norm(W.data + i * W.row_step, W.kind, W.columns)
+        return 0
+    cdef double* signed_sums = <double*>allocate(8 * W.rows, 1)
+    memset(signed_sums, 0, 8 * W.rows)
+    memset(norms, 0, 8 * W.rows)
+    for i in range(W.columns):
+        tiles.add_multiple(W.data + i * W.column_step, W.kind, 1, W.rows, signed_sums, norms)
+    free(signed_sums)
+    return 0
+
+
+cdef list lossless_norms(Matrix W, list rows):
+    cdef Matrix lines = transposed(W)
+    cdef double norm
+    norms = []
+    for row in rows:
+        lossless_dot(&lines, row, NULL, 0, &norm)
+        norms.append(norm)
+    return norms
+
+
+def select_rows(W, index count, rule):
+    """Return the rows left, ascending, once the `count` of smallest L1 norm are gone.
+
+    Only if the cut runs between norms that rounding could swap is `rule(norms, count)` asked
+    which of those go. Return None if a norm is not finite.
+    """
+    cdef Matrix weights = view(W)
+    cdef const Tiles* tiles = current_tiles()
+    cdef index i, d = weights.rows, below = 0, near = 0, place = 0
+    cdef cnp.ndarray norm_array = new_vector(d, cnp.NPY_DOUBLE)
+    cdef double[::1] norms = norm_array
+    cdef double low = -1, high = -1, slack = (4 * weights.columns + 16) * DBL_EPSILON
+    with nogil:
+        row_norms(tiles, &weights, &norms[0])
+    for i in range(d):
+        if not norms[i] < INFINITY:
+            return None
+    if count > 0:
+        ordered = cnp.PyArray_NewCopy(norm_array, cnp.NPY_CORDER)
+        ordered.partition(count - 1)
+        high = (<double*>cnp.PyArray_DATA(ordered))[count - 1]
+        low, high = high * (1 - slack), high * (1 + slack)
+    for i in range(d):
+        below += norms[i] < low
+        near += (low <= norms[i]) & (norms[i] <= high)
+    if below + near > count:
+        doubtful = [i for i in range(d) if low <= norms[i] <= high]
+        going = rule(lossless_norms(weights, doubtful), count - below)
+        for i in doubtful:
+            norms[i] = INFINITY
+        for i in going:
+            norms[<index>doubtful[i]] = -1
+        high = min(high, DBL_MAX)
+    cdef cnp.ndarray kept = new_vector(d - count, cnp.NPY_INTP)
+    cdef index* rows = <index*>cnp.PyArray_DATA(kept)
+    for i in range(d):
+        if place < d - count:
+            rows[place] = i
+        place += norms[i] > high
+    return kept

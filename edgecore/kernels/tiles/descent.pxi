@@ -1,0 +1,71 @@
+# The fused gradient and momentum loop, and the vector-matrix product inside it.
+
+from edgecore._simd cimport D_LANES, d_add, d_fma, d_load, d_set, d_store, d_sub, vd
+from edgecore._table cimport Descent, index
+
+
+cdef inline void combine_panel(
+    const double* rows, index count, index stride, const double* factors, int width, double* out
+) noexcept nogil:
+    """Sum `width` vectors, a constant, in eight independent chains."""
+    cdef vd[8] sums
+    cdef int v, chain, chains = min(8 // width, 4)
+    cdef index i = 0
+    for v in range(8):
+        sums[v] = d_set(0)
+    while i < count:
+        for chain in range(chains):
+            if i < count:
+                for v in range(width):
+                    sums[chain * width + v] = d_fma(
+                        d_set(factors[i]), d_load(rows + i * stride + v * D_LANES),
+                        sums[chain * width + v],
+                    )
+                i += 1
+    for v in range(width):
+        for chain in range(1, chains):
+            sums[v] = d_add(sums[v], sums[chain * width + v])
+        d_store(out + v * D_LANES, sums[v])
+
+
+cdef inline void combine_rows(
+    const double* rows, index count, index stride, const double* factors, index size, double* out
+) noexcept nogil:
+    cdef index j = 0
+    while size - j > 7 * D_LANES:
+        combine_panel(rows + j, count, stride, factors, 8, out + j)
+        j += 8 * D_LANES
+    if size - j > 3 * D_LANES:
+        combine_panel(rows + j, count, stride, factors, 4, out + j)
+        j += 4 * D_LANES
+    if size - j > D_LANES:
+        combine_panel(rows + j, count, stride, factors, 2, out + j)
+        j += 2 * D_LANES
+    if size > j:
+        combine_panel(rows + j, count, stride, factors, 1, out + j)
+
+
+cdef void combine(
+    const double* rows, index count, index stride, const double* factors, index size, double* out
+) noexcept nogil:
+    """Store the sum of rows[i] * factors[i], for `size` columns rounded up to whole vectors."""
+    combine_rows(rows, count, stride, factors, size, out)
+
+
+cdef void descend(
+    const Descent* descent, const double* target, double* weights, double* velocity,
+    double* product, index steps,
+) noexcept nogil:
+    """Take `steps` momentum steps along the gradient matrix @ weights - target."""
+    cdef Descent d = descent[0]
+    cdef vd momentum = d_set(d.momentum), step = d_set(-d.learning_rate), v
+    cdef index j
+    for _ in range(steps):
+        combine_rows(d.matrix, d.size, d.stride, weights, d.size, product)
+        j = 0
+        while j < d.size:
+            v = d_sub(d_load(product + j), d_load(target + j))
+            v = d_fma(momentum, d_load(velocity + j), v)
+            d_store(velocity + j, v)
+            d_store(weights + j, d_fma(step, v, d_load(weights + j)))
+            j += D_LANES

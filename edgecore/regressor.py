@@ -1,0 +1,400 @@
+"""Train on the device: `fit_predict` and `MomentumRegressor`."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from edgecore import solve, summary
+from edgecore.arrays import NotFiniteError, readable, rows_at_once
+from edgecore.columns import Columns, Found, find
+from edgecore.solve import Settings
+from edgecore.threads import spread
+from edgecore.training import Training, per_row, read_batch, read_targets
+
+if TYPE_CHECKING:
+    import os
+
+    from numpy.typing import ArrayLike, NDArray
+
+    from edgecore._linear import Linear
+
+_SETTINGS = ("learning_rate", "momentum", "l2", "n_iter")
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A result was asked of a model that has seen no valid row."""
+
+
+def _not_fitted(message: str) -> Exception:
+    """Return scikit-learn's own error if that is loaded, since its tools look for it."""
+    kind = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+    return kind(message)
+
+
+def fit_predict(
+    X: ArrayLike,
+    y: ArrayLike,
+    X_test: ArrayLike,
+    *,
+    quality: ArrayLike | None = None,
+    learning_rate: float | None = None,
+    momentum: float = 0.9,
+    l2: float = 0.0,
+    n_iter: int | None = None,
+) -> NDArray[np.float64]:
+    """Train on the valid rows of `X` and `y`, and return a prediction for each row of `X_test`.
+
+    `quality` has 1 for each valid row and 0 for each dirty one. The settings are those of
+    `MomentumRegressor`; by default the result is the least-squares fit.
+    """
+    settings = (learning_rate, momentum, l2, n_iter)
+    solve.check(settings)
+    state = read_batch(X, y, quality, None, None, None)
+    predictions = _predictor(state, settings).quick(X_test, state.flat)
+    return _predict(state, settings, X_test, None, "X_test") if predictions is None else predictions
+
+
+def _predictor(state: Training, settings: Settings) -> Linear:
+    """Return the trained model, training only if the rows or the settings are new."""
+    solved = state.solved
+    if solved is None or solved[0] != settings:
+        if not state.summary.count:
+            raise _not_fitted(
+                f"there is no valid row to train on: {state.dropped} were dropped for a quality "
+                "or weight of zero"
+            )
+        solved = state.solved = settings, solve.solve(state.summary, settings)
+    return solved[1]
+
+
+def _find(state: Training, X: object, columns: Columns | None, name: str) -> Found:
+    d = state.summary.n_features
+    return find(X, np.arange(d), d, state.names, columns, name)
+
+
+def _predict(
+    state: Training, settings: Settings, X: object, columns: Columns | None, name: str
+) -> NDArray[np.float64]:
+    found = _find(state, X, columns, name)
+    return _apply(state, settings, found, name, None)
+
+
+def _apply(
+    state: Training, settings: Settings, found: Found, name: str, used: NDArray[np.bool_] | None
+) -> NDArray[np.float64]:
+    """Predict every row; only the `used` ones, by default all, must be finite."""
+    X, predictor = found.matrix, _predictor(state, settings)
+    predictions = np.empty((len(X), predictor.n_outputs))
+
+    def predict_piece(start: int, stop: int) -> None:
+        out = predictions[start:stop]
+        if predictor.apply(readable(X[start:stop]), found.picks, out):
+            return
+        bad = ~np.isfinite(out).all(axis=1) & (True if used is None else used[start:stop])
+        for row in (start + np.flatnonzero(bad)[:1]).tolist():
+            found.require_finite(name, np.array([row]))
+            raise NotFiniteError(
+                f"the prediction for row {row} of {name} overflows float64; "
+                + solve.advice(state.summary, settings),
+                name,
+                row,
+            )
+
+    spread(predict_piece, len(X), predictor.row_cost, rows_at_once(X))
+    return predictions.reshape(-1) if state.flat else predictions
+
+
+class MomentumRegressor:
+    """Linear regression on standardised columns, by full-batch momentum descent with L2.
+
+    The model keeps a summary of its rows, so `partial_fit` and `merge` give what `fit` on all
+    the rows would. It follows scikit-learn's estimator protocol. Data frames are matched by
+    column name; `columns=` names the columns of an array.
+
+    Args:
+        learning_rate: The step η. None is 1 / (L + λ), which never diverges.
+        momentum: μ, from 0 to below 1, as in `torch.optim.SGD`.
+        l2: The penalty λ on the standardised weights. Ridge's `alpha` is `rows × l2`.
+        n_iter: The number of steps. None gives the point that a stable run converges to, on
+            which `learning_rate` and `momentum` have no effect.
+    """
+
+    _state: Training | None = None
+    _metadata: dict[str, Any] | None = None
+
+    def __init__(
+        self,
+        learning_rate: float | None = None,
+        momentum: float = 0.9,
+        l2: float = 0.0,
+        n_iter: int | None = None,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.l2 = l2
+        self.n_iter = n_iter
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        quality: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        columns: Columns | None = None,
+    ) -> MomentumRegressor:
+        """Train on these rows alone, and return the model.
+
+        Args:
+            X: n × d features.
+            y: n targets, or n × t for several at once.
+            quality: 1 for each valid row and 0 for each dirty one, which may hold NaN.
+            sample_weight: How many times each row counts.
+            columns: The names of an array's columns.
+        """
+        self._settings()
+        return self._train(read_batch(X, y, quality, sample_weight, columns, None))
+
+    def _train(self, state: Training) -> MomentumRegressor:
+        _predictor(state, self._settings())
+        self._state = state
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        quality: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        columns: Columns | None = None,
+    ) -> MomentumRegressor:
+        """Add rows, given as for `fit`, and return the model. It trains when next asked."""
+        self._settings()
+        matched = self._state
+        batch = read_batch(X, y, quality, sample_weight, columns, matched)
+        while True:
+            before = self._state
+            if before is not matched and before is not None:  # another thread came between
+                _require_same_columns(before, matched or batch)
+            after = batch if before is None else before.plus(batch)
+            if self._state is before:
+                self._state = after
+                return self
+
+    def forget(self, factor: float) -> MomentumRegressor:
+        """Multiply the weight of every row seen so far by `factor`, from 0 to 1; return the model.
+
+        Predictions change only once newer rows arrive. For a half-life of `h` days, call
+        `forget(0.5 ** (1 / h))` once a day.
+        """
+        if not 0 <= factor <= 1:
+            raise ValueError(f"factor must be from 0 to 1, not {factor}")
+        while (before := self._state) is not None:
+            after = before.with_rows(summary.faded(before.summary, factor), before.dropped)
+            if self._state is before:
+                self._state = after
+                break
+        return self
+
+    def merge(self, other: MomentumRegressor) -> MomentumRegressor:
+        """Return a new model of the rows of both, which need the same columns and settings."""
+        if not isinstance(other, MomentumRegressor):
+            raise TypeError(f"a regressor merges with another, not with {type(other).__name__}")
+        for name, mine, theirs in zip(_SETTINGS, self._settings(), other._settings(), strict=True):
+            if mine != theirs:
+                raise ValueError(f"the models differ in {name}: {mine} and {theirs}")
+        a, b = self._state, other._state
+        merged = copy.copy(self)
+        merged._metadata = copy.deepcopy(self._metadata or other._metadata)
+        if a is not None and b is not None:
+            b = b.in_order_of(a)
+            _require_same_columns(a, b)
+            merged._state = a.plus(b)
+        else:
+            merged._state = a or b
+        return merged
+
+    def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[np.float64]:
+        """Return a prediction for each row: n of them, or n × t if `y` was a matrix."""
+        state, settings = self._state or self._seen(), self._settings()
+        predictions = _predictor(state, settings).quick(X, state.flat) if columns is None else None
+        return _predict(state, settings, X, columns, "X") if predictions is None else predictions
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        quality: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        columns: Columns | None = None,
+    ) -> float:
+        """Return R² on the valid rows, averaged over the targets, as scikit-learn defines it."""
+        state = self._seen()
+        found = _find(state, X, columns, "X")
+        shape = found.matrix.shape
+        y = read_targets(y, shape, state)[0]
+        weights = summary.row_weights(
+            per_row(quality, "quality", shape),
+            per_row(sample_weight, "sample_weight", shape),
+            len(y),
+        )
+        used = weights > 0
+        if not used.any():
+            raise ValueError("there is no valid row to score")
+        summary.require_finite_targets(y, np.flatnonzero(used))
+        predictions = _apply(state, self._settings(), found, "X", used).reshape(len(y), -1)[used]
+        return _r_squared(y.reshape(len(y), -1)[used], predictions, weights[used])
+
+    def _settings(self) -> Settings:
+        settings = (self.learning_rate, self.momentum, self.l2, self.n_iter)
+        solve.check(settings)
+        return settings
+
+    def _seen(self) -> Training:
+        if self._state is None:
+            raise _not_fitted("this model has seen no rows; call fit or partial_fit first")
+        return self._state
+
+    def _parameters(self) -> tuple[Any, Any, Any]:
+        """Return the coefficients, the point that they are measured from, and its prediction."""
+        state = self._seen()
+        coef, origin, bias = _predictor(state, self._settings()).parameters()
+        return (coef[0], origin, bias[0]) if state.flat else (coef, origin, bias)
+
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        """The weights in the data's own units: d of them, or t × d."""
+        return np.array(self._parameters()[0])
+
+    @property
+    def intercept_(self) -> float | NDArray[np.float64]:
+        """The prediction for a row of zeros."""
+        coef, origin, bias = self._parameters()
+        intercept: float | NDArray[np.float64] = bias - coef @ origin
+        return intercept
+
+    @property
+    def feature_means_(self) -> NDArray[np.float64]:
+        """The mean of each feature over the valid rows."""
+        rows = self._seen().summary
+        return rows.table[0, : rows.n_features].copy()
+
+    @property
+    def target_mean_(self) -> float | NDArray[np.float64]:
+        """The prediction at `feature_means_`, which is the mean of `y`."""
+        mean: float | NDArray[np.float64] = self._parameters()[2].copy()
+        return mean
+
+    @property
+    def loss_curve_(self) -> NDArray[np.float64]:
+        """The objective after each iteration, in standardised units; computed when asked for.
+
+        With `n_iter=None` it has one entry, the minimum. Several targets have a column each.
+        """
+        state, settings = self._seen(), self._settings()
+        _predictor(state, settings)
+        curve = solve.loss_curve(state.summary, settings)
+        return curve[:, 0] if state.flat else curve
+
+    @property
+    def rows_used_(self) -> int:
+        """The number of valid rows seen."""
+        return self._seen().summary.count
+
+    @property
+    def rows_dropped_(self) -> int:
+        """The number of rows that had a quality or weight of 0."""
+        return self._seen().dropped
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features."""
+        return self._seen().summary.n_features
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The features' names. As in scikit-learn, it is absent if the rows had none."""
+        names = self._seen().names
+        if names is None:
+            raise AttributeError("this model was trained without column names")
+        return np.array(names, dtype=object)
+
+    @property
+    def metadata_(self) -> dict[str, Any]:
+        """Notes, of JSON's types, that are saved with the model."""
+        if self._metadata is None:
+            self._metadata = {}
+        return self._metadata
+
+    @metadata_.setter
+    def metadata_(self, notes: dict[str, Any]) -> None:
+        self._metadata = notes
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to `path`, atomically. `edgecore.load` reads it, and it can train on."""
+        from edgecore.modelfile import save
+
+        save(self, path)
+
+    def export_c(self, name: str) -> str:
+        """Return a self-contained C99 header whose identifiers start with `name`."""
+        from edgecore.export import export_c
+
+        return export_c(self, name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the four settings."""
+        return {name: getattr(self, name) for name in _SETTINGS}
+
+    def set_params(self, **settings: Any) -> MomentumRegressor:
+        """Change settings, and return the model. It keeps its rows, and retrains when next asked."""
+        for name in settings.keys() - _SETTINGS:
+            raise ValueError(f"{name!r} is not a setting; they are {', '.join(_SETTINGS)}")
+        vars(self).update(settings)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None and self._state.summary.count > 0
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="regressor",
+            target_tags=TargetTags(required=True, multi_output=True),
+            regressor_tags=RegressorTags(),
+        )
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items())
+        return f"{type(self).__name__}({settings})"
+
+
+def _require_same_columns(a: Training, b: Training) -> None:
+    for what, mine, theirs in (
+        ("number of features", a.summary.n_features, b.summary.n_features),
+        ("number of targets", a.summary.n_targets, b.summary.n_targets),
+        ("columns", a.names, b.names),
+        ("targets", a.target_names or b.target_names, b.target_names or a.target_names),
+    ):
+        if mine != theirs:
+            raise ValueError(f"the models differ in their {what}: {mine} and {theirs}")
+
+
+def _r_squared(y: NDArray[Any], predictions: NDArray[Any], weights: NDArray[Any]) -> float:
+    spread_out = y.astype(np.float64) - y[0]
+    spread_out -= np.average(spread_out, axis=0, weights=weights)
+    unit = np.abs(spread_out).max(axis=0)
+    errors = predictions - y
+    varies = unit > 0
+    scores = np.where(errors.any(axis=0), 0.0, 1.0)  # for a constant target
+    with np.errstate(over="ignore"):
+        unexplained = weights @ (errors[:, varies] / unit[varies]) ** 2
+    scores[varies] = 1 - unexplained / (weights @ (spread_out[:, varies] / unit[varies]) ** 2)
+    return float(scores.mean())

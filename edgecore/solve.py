@@ -1,0 +1,137 @@
+"""From a summary and the settings to a predictor."""
+
+from __future__ import annotations
+
+import warnings
+from math import inf
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from edgecore._gd import Summary, System
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from edgecore._linear import Linear
+
+Settings = tuple[float | None, float, float, int | None]  # learning_rate, momentum, l2, n_iter
+
+MAX_ITERATIONS = 100_000_000
+COLLINEAR = 1e-10  # a direction with no more than this share of the largest eigenvalue
+_LAPACK_SIZE = 768  # from here the matrix outgrows the cache, and LAPACK's blocked solver wins
+
+
+class DivergenceWarning(RuntimeWarning):
+    """The learning rate is past the bound under which the iteration is stable."""
+
+
+def check(settings: Settings) -> None:
+    """Raise an error that names a setting outside its range."""
+    learning_rate, momentum, l2, n_iter = settings
+    try:
+        if learning_rate is not None and not 0 < learning_rate < inf:
+            raise ValueError(f"learning_rate must be above 0 and finite, not {learning_rate}")
+        if not 0 <= momentum < 1:
+            raise ValueError(f"momentum must be at least 0 and below 1, not {momentum}")
+        if not 0 <= l2 < inf:
+            raise ValueError(f"l2 must be at least 0 and finite, not {l2}")
+        if n_iter is not None and (not 1 <= n_iter <= MAX_ITERATIONS or n_iter % 1):
+            raise ValueError(
+                f"n_iter must be a whole number from 1 to {MAX_ITERATIONS:,}, not {n_iter}"
+            )
+    except TypeError:
+        raise TypeError(
+            f"learning_rate, momentum, l2 and n_iter must be numbers, not {settings}"
+        ) from None
+
+
+def solve(summary: Summary, settings: Settings) -> Linear:
+    """Train on a summary of at least one row, with settings that `check` has passed."""
+    learning_rate, momentum, l2, n_iter = settings
+    system = System(summary, l2)
+    stable = True
+    if n_iter is None:
+        _converge(system)
+    elif learning_rate is None:
+        system.descend(_default_rate(system), momentum, int(n_iter))
+    else:
+        system.descend(learning_rate, momentum, int(n_iter))
+        # An eigenvalue solver costs more than a small fit, so a cheap bound goes first.
+        stable = learning_rate * system.eigenvalue_bound() < 1.999 * (1 + momentum) or (
+            learning_rate < _rate_bound(system, momentum)
+        )
+    predictor = system.predictor()
+    if predictor is None:
+        raise ValueError(f"a weight overflows float64; {advice(summary, settings)}")
+    if not stable:
+        warnings.warn(
+            f"training diverges; {advice(summary, settings)}", DivergenceWarning, stacklevel=4
+        )
+    return predictor
+
+
+def advice(summary: Summary, settings: Settings) -> str:
+    """Say what to do about an overflow or divergence, naming the bound on the learning rate."""
+    learning_rate, momentum, l2, n_iter = settings
+    bound = _rate_bound(System(summary, l2), momentum)
+    if learning_rate is None or n_iter is None or learning_rate < bound:
+        return f"the run is stable (a learning rate below {bound:.6g} is), so rescale the data"
+    return (
+        f"the learning rate is {learning_rate:g}, but it must be below {bound:.6g} for these rows"
+    )
+
+
+def loss_curve(summary: Summary, settings: Settings) -> NDArray[np.float64]:
+    """Return each target's objective after each iteration, or only at the point of convergence."""
+    learning_rate, momentum, l2, n_iter = settings
+    system = System(summary, l2)
+    curve = np.empty((int(n_iter or 1), summary.n_targets))
+    if n_iter is None:
+        _converge(system)
+        system.losses(curve[0])
+        return curve
+    rate = learning_rate or _default_rate(system)
+    for losses in curve:
+        system.descend(rate, momentum, 1)
+        system.losses(losses)
+    return curve
+
+
+def _largest_eigenvalue(system: System) -> float:
+    """Return L + λ."""
+    return float(np.linalg.eigvalsh(system.arrays()[0])[-1]) if system.size else system.l2
+
+
+def _rate_bound(system: System, momentum: float) -> float:
+    largest = _largest_eigenvalue(system)
+    return 2 * (1 + float(momentum)) / largest if largest > 0 else inf
+
+
+def _default_rate(system: System) -> float:
+    return 1 / max(_largest_eigenvalue(system), 1.0)  # L is at least 1 if any column varies
+
+
+def _converge(system: System) -> None:
+    """Set the weights to the solution of least norm, with none on collinear directions."""
+    floor = COLLINEAR * (system.eigenvalue_bound() - system.l2)
+    if system.size < _LAPACK_SIZE and system.solve_above(floor):
+        return
+    matrix, targets, weights = system.arrays()
+    if system.size >= _LAPACK_SIZE and (system.l2 > floor or _all_above(matrix, floor)):
+        weights[:] = np.linalg.solve(matrix, targets.T).T
+        return
+    values, vectors = np.linalg.eigh(matrix)
+    counted = values > max(COLLINEAR * (values[-1] - system.l2), 0)
+    weights[:] = (targets @ vectors[:, counted] / values[counted]) @ vectors[:, counted].T
+
+
+def _all_above(matrix: NDArray[np.float64], floor: float) -> bool:
+    """Tell whether every eigenvalue exceeds `floor`."""
+    shifted = matrix.copy()
+    shifted.flat[:: len(matrix) + 1] -= floor
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return False
+    return True

@@ -1,0 +1,188 @@
+"""The immutable, mergeable summary of the valid rows.
+
+It holds the columns' means, deviations and correlations. While there are more features than
+rows it holds the centred rows instead, which are smaller; nothing outside needs to know which.
+"""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from edgecore import _gd
+from edgecore._gd import Summary as Summary
+from edgecore.arrays import not_finite, readable
+from edgecore.columns import Found, as_slice
+from edgecore.threads import fold
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+MAX_SIDE = 20_000  # rows or features, whichever are fewer: their square takes 3.2 GB
+MAX_TARGETS = 4_096
+NARROW = 32  # with no more features than this, correlations are small however few the rows
+PIECE_CELLS = 262_144  # about 0.2 ms of reading, which hides the cost of a join
+_PIECE_ROWS = 2_048  # a join costs as much as about 50 rows of products
+_PIECE_WORK = 4_000_000_000  # multiply-adds between two looks for Ctrl-C
+_FLAG_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int64, np.float64)))
+_STATISTICS = ("mean", "mean_rest", "std")
+
+
+def _require_room(side: int, n_targets: int) -> None:
+    if side > MAX_SIDE:
+        raise ValueError(f"training takes at most {MAX_SIDE:,} rows or at most as many features")
+    if n_targets > MAX_TARGETS:
+        raise ValueError(f"y has {n_targets:,} targets, and the limit is {MAX_TARGETS:,}")
+
+
+def empty(n_features: int, n_targets: int) -> Summary:
+    """Return the summary of no rows."""
+    return Summary(n_features, n_targets, 0, 0.0, ())
+
+
+def summarise(
+    X: Found, y: NDArray[Any], quality: NDArray[Any] | None, weights: NDArray[Any] | None
+) -> Summary:
+    """Summarise rows of matching shapes, in pieces that do not depend on the thread count."""
+    n, d, t = len(y), len(X.picks), 1 if y.ndim == 1 else y.shape[1]
+    _require_room(min(n, d), t)
+    wide = d > max(n, NARROW)
+    matrix, picks = X.matrix, as_slice(X.picks)
+
+    def scan(start: int, stop: int) -> Summary:
+        flags = None if quality is None else quality[start:stop]
+        if flags is not None and not (flags.dtype in _FLAG_TYPES and flags.flags.aligned):
+            flags = flags.astype(np.float64)
+        relative, heaviest = None, 1.0
+        if weights is not None:
+            relative = row_weights(flags, weights[start:stop], stop - start, start)
+            heaviest = float(relative.max(initial=0)) or 1.0
+            relative /= heaviest
+        block = readable(matrix[start:stop, picks])
+        result = _gd.scan(block, readable(y[start:stop]), flags, relative, wide)
+        if result is None:
+            _refuse(X, y, start + np.flatnonzero(row_weights(flags, relative, stop - start, start)))
+        return result if weights is None else faded(result, heaviest)
+
+    rows = max(PIECE_CELLS // (d + t), min(_PIECE_ROWS, 256 + 2 * _PIECE_WORK // (d + t) ** 2))
+    pieces = 1 if wide or n <= rows else 2 * -(-n // (2 * rows))
+    return fold(scan, n, -(-n // pieces), merge)
+
+
+def row_weights(
+    quality: NDArray[Any] | None, weights: NDArray[Any] | None, n: int, start: int = 0
+) -> NDArray[np.float64]:
+    """Check the flags and weights of `n` rows from `start`; return the weights, 0 where dirty."""
+    result = np.ones(n) if weights is None else weights.astype(np.float64)
+    if quality is not None:
+        for row in np.flatnonzero((quality != 0) & (quality != 1))[:1]:
+            raise ValueError(
+                f"quality has {quality[row]:g} at row {start + row}; "
+                "it must be 1 (valid) or 0 (dirty)"
+            )
+        result[quality == 0] = 0
+    for row in np.flatnonzero(~((result >= 0) & (result <= 1e290)))[:1]:
+        raise ValueError(
+            f"sample_weight has {result[row]:g} at row {start + row}; it must be from 0 to 1e290"
+        )
+    return result
+
+
+def require_finite_targets(y: NDArray[Any], rows: NDArray[np.intp]) -> None:
+    """Raise `NotFiniteError` for the first NaN or infinity in those `rows` of `y`."""
+    for row, *column in np.argwhere(~np.isfinite(y[rows]))[:1].tolist():
+        raise not_finite("y", y[(rows[row], *column)], int(rows[row]), *column)
+
+
+def _refuse(X: Found, y: NDArray[Any], rows: NDArray[np.intp]) -> NoReturn:
+    X.require_finite("X", rows)
+    require_finite_targets(y, rows)
+    raise ValueError(
+        f"rows {rows[0]} to {rows[-1]} hold values so far apart that their differences overflow "
+        "float64; scale that column down"
+    )
+
+
+def faded(summary: Summary, factor: float) -> Summary:
+    """Return the summary with the weight of every row multiplied by `factor`."""
+    if factor == 0 or summary.count == 0:
+        return empty(summary.n_features, summary.n_targets)
+    return summary.weighted(factor)
+
+
+def merge(a: Summary, b: Summary) -> Summary:
+    """Return the summary of the rows of both, which have the same columns."""
+    if not (a.count and b.count):
+        return a if a.count else b
+    if a.parts is not None or b.parts is not None:
+        _require_room(min(a.count + b.count, a.n_features), 0)
+        if a.parts is None or b.parts is None or a.count + b.count >= a.n_features:
+            a, b = (side if side.parts is None else side.squared() for side in (a, b))
+    both = _gd.join(a, b)
+    if both is None:
+        raise ValueError(
+            "the new rows lie so far from the earlier ones, or weigh so much, that float64 "
+            "overflows; scale that column or the weights down"
+        )
+    return both
+
+
+def to_arrays(summary: Summary) -> dict[str, NDArray[Any]]:
+    """Return a summary as plain arrays, with the features first and then the targets.
+
+    `mean + mean_rest` is each column's mean. There is either a `correlation` matrix, or `rows`
+    such that rowsᵀ rows is the covariance matrix.
+    """
+    width = summary.n_features + summary.n_targets
+    table = summary.table[:, :width]
+    arrays = {
+        "counts": np.array([summary.n_features, summary.n_targets, summary.count], np.int64),
+        "weight": np.array([summary.weight]),
+        **dict(zip(_STATISTICS, table[:3].copy(), strict=True)),
+    }
+    if summary.parts is None:
+        lower = table[3 : 3 + width]
+        arrays["correlation"] = np.where(np.tri(width, dtype=bool), lower, lower.T)
+    else:
+        parts = [factor * rows[:, :width] for factor, rows in summary.parts]
+        arrays["rows"] = np.concatenate([np.empty((0, width)), *parts])
+    return arrays
+
+
+def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Summary:
+    """Return the summary that `to_arrays` described; raise `ValueError` if none could be."""
+    (d, t, count), (weight,) = arrays["counts"].tolist(), arrays["weight"].tolist()
+    wide = "rows" in arrays
+    square = arrays["rows" if wide else "correlation"]
+    if not (
+        min(d, t) >= 1
+        and 0 <= count < (d if wide else 2**62)
+        and (0 < weight < np.inf if count else weight == 0)
+        and all(arrays[name].shape == (d + t,) for name in _STATISTICS)
+        and square.shape == (max(count - 1, 0) if wide else d + t, d + t)
+        and (arrays["std"] >= 0).all()
+        and (wide or np.abs(square).max() <= 1.001)
+    ):
+        raise ValueError("the summary of the rows is not consistent")
+    _require_room(min(count, d), t)
+    summary = Summary(d, t, count, weight, () if wide else None)
+    summary.table[:3, : d + t] = [arrays[name] for name in _STATISTICS]
+    if not wide:
+        summary.table[3 : 3 + d + t, : d + t] = square
+    elif len(square):
+        summary.hold(square)
+    return summary
+
+
+def reordered(summary: Summary, order: list[int]) -> Summary:
+    """Return the summary whose column i is this one's column `order[i]`."""
+    arrays = to_arrays(summary)
+    for name in arrays.keys() - {"counts", "weight"}:
+        arrays[name] = arrays[name][np.ix_(order, order) if name == "correlation" else (..., order)]
+    return from_arrays(arrays)
+
+
+copyreg.pickle(Summary, lambda summary: (from_arrays, (to_arrays(summary),)))

@@ -1,0 +1,90 @@
+"""Build the kernels once, and the tiles once per instruction set."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-DEDGECORE_AVX512"]
+TARGETS = {
+    "x86_64": {
+        "avx2": [*AVX2, "-DEDGECORE_AVX2"],
+        "avx512": AVX512,
+        "avx512vnni": [*AVX512, "-mavx512vnni", "-DEDGECORE_VNNI"],
+    },
+    "aarch64": {"neon": ["-DEDGECORE_NEON"]},
+}
+# Set here because CFLAGS in the environment replaces Python's own. Without contraction, the
+# lossless sums round alike on every CPU.
+GNU_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+# A tile keeps its sums in registers only if its constant sizes reach its loops.
+ALWAYS_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
+GENERATED = Path("build", "cython")
+SOURCES = sorted(str(p) for p in Path("edgecore").rglob("*") if p.suffix in {".h", ".pxd", ".pxi"})
+
+
+def extension(name: str, source: Path, flags: list[str]) -> Extension:
+    """Describe one compiled module, which lies directly in the package."""
+    return Extension(
+        f"edgecore.{name}",
+        [source.as_posix()],
+        include_dirs=["edgecore", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=[*GNU_FLAGS, *flags],
+        depends=SOURCES,
+    )
+
+
+def tiles(target: str, flags: list[str]) -> Extension:
+    """Describe one build of the tiles. Cython names a module after its file, so write one."""
+    source = GENERATED / f"_tiles_{target}.pyx"
+    if not source.exists():
+        GENERATED.mkdir(parents=True, exist_ok=True)
+        source.write_text('include "_tiles.pyx"\n')
+    return extension(source.stem, source, [ALWAYS_INLINE, *flags])
+
+
+class Build(build_ext):
+    """Compile in parallel; a compiler other than gcc or clang builds the portable tiles alone."""
+
+    def build_extensions(self) -> None:
+        """Build the modules that this compiler can."""
+        self.parallel = os.cpu_count()
+        if self.compiler.compiler_type != "unix":
+            self.extensions = [e for e in self.extensions if e.name not in VECTOR_MODULES]
+            for module in self.extensions:
+                module.extra_compile_args = []
+        super().build_extensions()
+
+
+# The interpreter's own triplet, since a 32-bit Python often runs on a 64-bit kernel.
+machine = (sysconfig.get_config_var("HOST_GNU_TYPE") or "").split("-")[0]
+vector_targets = TARGETS.get(machine, {})
+VECTOR_MODULES = {f"edgecore._tiles_{target}" for target in vector_targets}
+
+setup(
+    cmdclass={"build_ext": Build},
+    ext_modules=cythonize(
+        [
+            extension(name, Path("edgecore", f"{name}.pyx"), [])
+            for name in ("_prune", "_gd", "_linear", "_target")
+        ]
+        + [tiles(target, flags) for target, flags in {"portable": [], **vector_targets}.items()],
+        build_dir=str(GENERATED),
+        include_path=[".", "edgecore"],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "cpow": True,
+            "auto_pickle": False,
+        },
+    ),
+)

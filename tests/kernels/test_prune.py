@@ -1,0 +1,131 @@
+"""Selection, screens and scores, on every CPU path. These need only NumPy and run emulated too."""
+
+import sys
+
+import awkward
+import numpy as np
+import pytest
+import reference
+
+import edgecore
+from edgecore import ties
+from edgecore._prune import Labeller
+
+pytestmark = pytest.mark.usefixtures("path")
+
+
+def labels_by_screen(bits, X, W, bias):
+    every = np.arange(len(W))
+    labels = np.empty(len(X), np.intp)
+    labeller = Labeller(W, every, every, len(W), bias, ties.winner, sys.maxsize, bits)
+    assert labeller.fill(X, every, labels) == -1
+    return labels
+
+
+@pytest.mark.parametrize("kind", awkward.KINDS)
+def test_every_screen_gives_the_reference_labels(kind, rng):
+    for d, c in [(1, 2), (2, 3), (7, 2), (16, 5), (33, 13), (100, 2), (130, 26), (600, 3)] * 2:
+        X, W, bias = kind(rng, 70, d, c)
+        expected = reference.labels(X, W, 0, bias)
+        for bits in (0, 8, 16, 32):
+            assert (labels_by_screen(bits, X, W, bias) == expected).all(), (d, c, bits)
+
+
+@pytest.mark.parametrize("kind", awkward.KINDS)
+def test_both_interfaces_give_the_reference_labels_around_every_tile_edge(kind, rng):
+    shapes = zip(*(rng.permutation([*awkward.EDGES, 129, 200]) for _ in "ndc"), strict=True)
+    for n, d, c in shapes:
+        X, W, bias = kind(rng, n, d, c)
+        ratio = rng.choice([0, 0, 0.3, 0.9])
+        X, W = awkward.guarded(X), awkward.guarded(W, rng.choice(["C", "F"]))
+        expected = reference.labels(X, W, ratio, bias)
+        assert (edgecore.prune_predict(X, W, ratio, bias=bias) == expected).all(), (n, d, c)
+        assert (edgecore.prune(W, ratio, bias=bias).predict(X) == expected).all(), (n, d, c)
+
+
+@pytest.mark.parametrize("kind", [awkward.small_integers, awkward.short_decimals])
+def test_ties_in_the_decimals_stay_ties(kind, rng):
+    for _ in range(25):
+        X, W, _ = kind(rng, *rng.integers(1, [20, 9, 9]))
+        ratio = rng.integers(0, 11) / 10
+        assert edgecore.prune_predict(X, W, ratio).tolist() == reference.decimal_labels(X, W, ratio)
+
+
+@pytest.mark.parametrize("layout", awkward.LAYOUTS)
+def test_dtype_and_layout_change_nothing(layout, rng):
+    for dtype in awkward.DTYPES:
+        for n, d, ratio in [(3, 5, 0.3), (37, 3, 0), (67, 41, 0.3), (32, 90, 0.9)]:
+            X = awkward.LAYOUTS[layout](
+                rng.uniform(-100 * ("u" not in dtype), 100, (n, d)).astype(dtype)
+            )
+            W = rng.normal(size=(d, 13)).astype(rng.choice(["f4", "f8"]))
+            model = edgecore.prune(awkward.LAYOUTS[layout](W), ratio)
+            assert (model.predict(X) == reference.labels(X, W, ratio)).all(), (dtype, n, d)
+            kept = reference.kept_rows(W, ratio)
+            expected = X.astype(float)[:, kept] @ W[kept].astype(float)
+            np.testing.assert_allclose(model.decision_function(X), expected, rtol=0, atol=1e-10)
+
+
+def test_every_float16_is_read_exactly():
+    X = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    X = X[np.isfinite(X)].reshape(-1, 16)
+    model = edgecore.prune(np.eye(16), 0)
+    assert (model.decision_function(X) == X).all()
+    assert (model.predict(X) == X.argmax(axis=1)).all()
+
+
+def test_scores_and_probabilities_around_every_tile_edge(rng):
+    for n, d, c in zip(*(rng.permutation(awkward.EDGES) for _ in "ndc"), strict=True):
+        X, W, bias = awkward.gaussian(rng, n, d, c)
+        model, kept = edgecore.prune(W, 0.4, bias=bias), reference.kept_rows(W, 0.4)
+        scores = X[:, kept] @ W[kept] + bias
+        np.testing.assert_allclose(model.decision_function(awkward.guarded(X)), scores, atol=1e-12)
+        softmax = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
+        np.testing.assert_allclose(model.predict_proba(X), softmax, rtol=1e-11)
+
+
+def test_norms_that_differ_in_their_last_bits_are_cut_by_the_rule(rng):
+    for c in (1, 3, 40):
+        for _ in range(20):
+            row = rng.random(c)
+            W = np.array([rng.permutation(row) for _ in range(12)])
+            W *= 1 + rng.integers(-4, 5, (12, 1)) * reference.EPSILON
+            W, ratio = np.asarray(W, order=rng.choice(["C", "F"])), rng.random()
+            assert edgecore.prune(W, ratio).kept_.tolist() == reference.kept_rows(W, ratio)
+
+
+@pytest.mark.parametrize("n", [1, 7, 300])
+def test_a_class_ties_with_a_best_one_of_huge_magnitude_even_from_below_a_third(n):
+    W = np.array([[0, 0, 1e20], [0, 0, -1e20], [0, 0.9, 1]])
+    assert edgecore.prune_predict(np.ones((n, 3)), W, 0).tolist() == [0] * n
+    for bits in (8, 16, 32):
+        assert labels_by_screen(bits, np.ones((n, 3)), W / 1e10, None).tolist() == [0] * n
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("n", [1, 5, 70, 250])
+@pytest.mark.parametrize("c", [1, 3, 30])
+def test_a_value_that_is_not_finite_counts_only_in_a_kept_column(value, n, c, rng):
+    X, W, _ = awkward.gaussian(rng, n, 20, c)
+    W[[4, 5]] = 0  # the first goes; the second is kept, though nothing depends on it
+    X[:, 4] = value
+    model = edgecore.prune(W, 0.05)
+    calls = [lambda X: edgecore.prune_predict(X, W, 0.05), model.predict, model.decision_function]
+    for dtype in ("f8", "f4", "f2"):
+        X = X.astype(dtype)
+        assert (model.predict(X) == reference.labels(X, W, 0.05)).all()
+        bad = X.copy()
+        bad[n // 2 :, 5] = value
+        for call in calls:
+            with pytest.raises(ValueError, match=f"row {n // 2}, column 5"):
+                call(bad)
+
+
+def test_labels_do_not_change_when_the_integer_screen_hands_over(rng):
+    X, W, bias = awkward.gaussian(rng, 900, 40, 30)
+    X[300:600] = awkward.near_ties(np.random.default_rng(1), 300, 40, 30)[0] + 1e4 * (
+        W[:, 0] + W[:, 1]
+    )
+    X[600:] = 0
+    W[:, 1] = W[:, 0] * (1 + 1e-5 * rng.normal(size=40))
+    assert (edgecore.prune(W, 0, bias=bias).predict(X) == reference.labels(X, W, 0, bias)).all()
