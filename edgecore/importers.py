@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edgecore.arrays import as_weights, require_finite
+from edgecore.columns import Names, unique_names
 
 _SOFTMAX = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
 _PAIRWISE = ("SVC", "NuSVC")
@@ -35,7 +36,7 @@ class Linear(NamedTuple):
     W: NDArray[Any]
     bias: NDArray[np.float64] | None
     classes: ArrayLike | None = None
-    feature_names: Sequence[str] | None = None
+    feature_names: Names | None = None
     probabilities: bool = True
     means: NDArray[np.float64] | None = None
     deviations: NDArray[np.float64] | None = None
@@ -56,13 +57,16 @@ def read_source(
         if bias is not None:
             raise ValueError(f"bias= is for bare weights; a {type(source).__name__} has its own")
     require_finite(linear.W, "W")
-    for field, given in (("classes", classes), ("feature_names", feature_names)):
+    names = None if feature_names is None else unique_names(feature_names, "feature_names")
+    if names is not None and len(names) != len(linear.W):
+        raise ValueError(f"feature_names has {len(names)} names for {len(linear.W)} features")
+    for field, given in (("classes", classes), ("feature_names", names)):
         own = getattr(linear, field)
         if given is not None and own is not None and not np.array_equal(own, given):
             raise ValueError(f"{field}= differs from what {linear.estimator} was fitted with")
     return linear._replace(
         classes=linear.classes if classes is None else classes,
-        feature_names=linear.feature_names if feature_names is None else feature_names,
+        feature_names=names or linear.feature_names,
     )
 
 
@@ -179,5 +183,5 @@ def _require_fitted(model: object, attribute: str) -> None:
         raise ValueError(f"this {type(model).__name__} is not fitted; call its fit first")
 
 
-def _names_in(model: Any) -> tuple[str, ...] | None:
+def _names_in(model: Any) -> Names | None:
     return tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecore.arrays import as_weights
 from edgecore.classifier import PrunedClassifier
-from edgecore.ties import kept_rows
+from edgecore.ties import select_rows
 
 if TYPE_CHECKING:
     from collections.abc import Hashable, Iterable, Sequence
@@ -43,7 +43,7 @@ def prune(
     """
     if isinstance(source, np.ndarray) and calibration is None and groups is None:
         W, bias = as_weights(source, bias)
-        kept = kept_rows(W, ratio)
+        kept = select_rows(W, ratio)
         return PrunedClassifier(
             W[kept], bias, kept, len(W), classes=classes, feature_names=feature_names
         )

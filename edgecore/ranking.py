@@ -25,6 +25,8 @@ class Ranking:
     `name` says where the statistics came from: "calibrated", "scaler", or "plain" for none.
     """
 
+    name: str
+
     def __init__(
         self, linear: Linear, calibration: ArrayLike | None, groups: Iterable[Hashable] | None
     ) -> None:
@@ -79,12 +81,12 @@ class Ranking:
 
 def match_rows(linear: Linear, X: ArrayLike, name: str) -> tuple[Linear, NDArray[Any]]:
     """Return `X` with a column per feature. A classifier without names takes a frame's."""
-    names = names_of(X)
+    names = names_of(X, name)
     if names is not None and linear.feature_names is not None:
-        X = select(X, tuple(linear.feature_names))
+        X = select(X, linear.feature_names, name)
     elif names is not None:
         linear = linear._replace(feature_names=names)
-    rows = as_matrix(X, name)
+    rows = as_matrix(X, name, len(linear.W))
     if rows.shape[1] != len(linear.W):
         fits = linear.estimator is None and rows.shape[1] == linear.W.shape[1]
         raise ValueError(
@@ -128,7 +130,7 @@ def _number_sensors(groups: Iterable[Hashable], n_features: int) -> NDArray[np.i
     sensors = []
     for column, group in enumerate(groups.tolist() if hasattr(groups, "tolist") else groups):
         if not isinstance(group, Hashable) or group is None or group != group:
-            raise ValueError(f"groups must name one sensor per column, but {column} has {group!r}")
+            raise ValueError(f"groups needs one sensor per column; column {column} has {group!r}")
         sensors.append(numbers.setdefault(group, len(numbers)))
     if len(sensors) != n_features:
         raise ValueError(f"groups has {len(sensors)} entries but there are {n_features} features")

@@ -1,0 +1,179 @@
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import edgecore
+
+WARNINGS = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", "-Wconversion"]
+STRICT = ["-std=c99", "-O2", *WARNINGS]
+CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+AWKWARD = [
+    '"; int broken; "',
+    "*/ broken /*",
+    "trigraph ??/",
+    "line\nbreak\\",
+    "$name %s \\x41",
+    "温度",
+    "湿度",
+    "a-b",
+    "A b",
+    "a_b_n7",
+    "",
+    "x" * 300,
+    "x" * 301,
+]
+DRIVER = """
+#include <stdio.h>
+#include "model.h"
+#include "model.h"
+int main(void)
+{
+    float x[M_N_INPUTS + 1];
+    while (fread(x, sizeof x, 1, stdin)) {
+        %s
+    }
+    return 0;
+}
+"""
+PRINT_ONE = 'printf("%.9g\\n", (double)m_predict(x));'
+PRINT_TWO = 'float y[2]; m_predict(x, y); printf("%.9g %.9g\\n", (double)y[0], (double)y[1]);'
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+@pytest.fixture
+def run_c(tmp_path):
+    """Return the lines that a C statement prints, run once for each row of inputs."""
+
+    def run(model, rows, statement=PRINT_ONE, compiler="gcc"):
+        (tmp_path / "model.h").write_text(model.export_c("m"), encoding="ascii")
+        (tmp_path / "main.c").write_text(DRIVER % statement)
+        subprocess.run([tool(compiler), *STRICT, "main.c", "-o", "main"], cwd=tmp_path, check=True)
+        padded = np.column_stack([rows, np.zeros(len(rows))]).astype(np.float32)
+        return subprocess.check_output(tmp_path / "main", input=padded.tobytes()).splitlines()
+
+    return run
+
+
+@pytest.fixture
+def datasets():
+    return pytest.importorskip("sklearn.datasets")
+
+
+@pytest.mark.parametrize(
+    ("data", "compiler"), [("digits", "gcc"), ("breast_cancer", "gcc"), ("wine", "clang")]
+)
+def test_labels_equal_pythons_on_real_data(run_c, datasets, data, compiler):
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    X, y = getattr(datasets, f"load_{data}")(return_X_y=True)
+    model = edgecore.prune(LinearDiscriminantAnalysis().fit(X, y), 0.3, calibration=X)
+    lines = run_c(model, X[:, model.kept_], compiler=compiler)
+    assert [int(line) for line in lines] == model.predict(X).tolist()
+
+
+def test_an_adc_offset_flips_no_label(run_c):
+    rng = np.random.default_rng(0)
+    X = 2**23 + rng.integers(-8, 8, size=(2000, 16))
+    W = rng.normal(size=(16, 5))
+    model = edgecore.prune(W, 0.25, bias=-X.mean(axis=0) @ W, calibration=X)
+    assert [int(line) for line in run_c(model, X[:, model.kept_])] == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("offset", [0, 2**23])
+def test_predictions_match_pythons_on_real_data(run_c, datasets, offset):
+    X, y = datasets.load_diabetes(return_X_y=True, scaled=False)
+    X = (X + offset).astype(np.float32)
+    model = edgecore.MomentumRegressor().fit(X, y)
+    np.testing.assert_allclose(np.loadtxt(run_c(model, X)), model.predict(X), atol=2e-4)
+
+
+def test_several_targets_are_written_to_an_array(run_c, datasets):
+    X, Y = datasets.load_linnerud(return_X_y=True)
+    model = edgecore.MomentumRegressor().fit(X, Y[:, :2])
+    np.testing.assert_allclose(np.loadtxt(run_c(model, X, PRINT_TWO)), model.predict(X), rtol=1e-6)
+
+
+def test_ties_go_to_the_first_class_and_bad_readings_to_none(run_c):
+    model = edgecore.prune([[0, 2, 2]], 0)
+    rows = [[1], [0], [np.nan], [np.inf], [3e38]]
+    assert run_c(model, rows) == [b"1", b"0", b"-1", b"-1", b"-1"]
+
+
+def test_with_nothing_kept_the_bias_decides(run_c):
+    assert run_c(edgecore.prune(np.eye(3), 1, bias=[0, 2, -1e30]), np.empty((1, 0))) == [b"1"]
+
+
+def test_constants_name_the_slots_and_classes():
+    names = ["temp (°C)", "unused", "a-b", "A b", "湿度"]
+    weights = [[1, 0], [0, 0], [0, 0], [0, 1], [1, 1]]
+    header = edgecore.prune(weights, 0.4, classes=[-1, 1], feature_names=names).export_c("fan")
+    assert re.findall(r"#define FAN_(.*)", header) == [
+        "N_INPUTS 3",
+        "N_CLASSES 2",
+        "INPUT_TEMP_C 0",
+        "INPUT_A_B_n3 1",
+        "INPUT_n4 2",
+        "CLASS_MINUS_1 0",
+        "CLASS_1 1",
+    ]
+    assert "#define FAN_INPUT_3 1\n" in edgecore.prune(weights, 0.4).export_c("fan")
+
+
+@pytest.mark.parametrize("kind", ["input", "class"])
+def test_names_stay_text(run_c, kind):
+    model = edgecore.prune(np.eye(len(AWKWARD)), 0, classes=AWKWARD, feature_names=AWKWARD)
+    statement = (
+        f"for (const char *c = m_{kind}_name(m_predict(x)); *c; c++) "
+        'printf("%02x", (unsigned char)*c);\nputs("");'
+    )
+    lines = run_c(model, np.eye(len(AWKWARD)), statement)
+    assert [bytes.fromhex(line.decode()).decode() for line in lines] == AWKWARD
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["arm-none-eabi-gcc", *STRICT, *CORTEX_M4], ["clang", *STRICT], ["g++", *WARNINGS]],
+    ids=["cortex-m4", "clang", "c++"],
+)
+def test_headers_compile_together_and_need_no_library(tmp_path, command):
+    X = np.random.default_rng(0).normal(size=(20, len(AWKWARD)))
+    models = {
+        "a": edgecore.prune(X.T, 0.25, feature_names=AWKWARD, calibration=X),
+        "b": edgecore.prune(X.T, 1),
+        "c": edgecore.MomentumRegressor().fit(X, X[:, 0]),
+        "d": edgecore.MomentumRegressor().fit(X, X[:, :2]),
+    }
+    (tmp_path / "models.h").write_text("".join(m.export_c(name) for name, m in models.items()))
+    (tmp_path / "use.c").write_text(
+        '#include "models.h"\n'
+        "int use(const float *x, float *y)\n"
+        "{ d_predict(x, y); y[2] = c_predict(x); return a_predict(x) + b_predict(x); }\n"
+    )
+    subprocess.run([tool(command[0]), *command[1:], "-c", "use.c"], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tool("nm"), "--undefined-only", tmp_path / "use.o"]) == b""
+
+
+@pytest.mark.parametrize("name", ["", "2fast", "my-model", "_m", "m\n", "mé", None])
+def test_the_name_must_be_an_identifier(name):
+    with pytest.raises(ValueError, match="name must be"):
+        edgecore.prune(np.eye(2), 0).export_c(name)
+
+
+@pytest.mark.parametrize(
+    ("scale", "options", "message"),
+    [
+        (1e39, {}, r"weight of 1e\+39 is too large"),
+        (1e-43, {}, "too small"),
+        (1, {"bias": [0, -1e300]}, "bias of"),
+        (1, {"classes": ["a", "b" * 5000]}, "5000 bytes"),
+    ],
+)
+def test_what_c_cannot_hold_is_refused(scale, options, message):
+    with pytest.raises(ValueError, match=message):
+        edgecore.prune(np.eye(2) * scale, 0, **options).export_c("m")

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import edgecore
+
+W = [[1.0, -1.0], [0.1, 0.2], [-3.0, 2.0], [0.0, 0.3]]
+
+
+@pytest.mark.parametrize("convert", [list, np.array, np.float32], ids=["list", "array", "float32"])
+@pytest.mark.parametrize("options", [{}, {"calibration": False}, {"groups": range(4)}])
+def test_bare_weights_lose_the_rows_of_smallest_norm(convert, options):
+    model = edgecore.prune(convert(W), 0.5, bias=[0.5, 0], **options)
+    assert model.kept_.tolist() == [0, 2]
+    assert model.coef_.tolist() == [[1, 0, -3, 0], [-1, 0, 2, 0]]
+    assert model.intercept_.tolist() == [0.5, 0]
+
+
+@pytest.mark.parametrize("convert", [list, np.array])
+def test_classes_and_feature_names_label_bare_weights(convert):
+    model = edgecore.prune(convert(W), 0.5, classes=["up", "down"], feature_names=list("abcd"))
+    assert model.feature_names_in_ == ("a", "b", "c", "d")
+    assert model.predict([[1, 0], [0, 1]], columns=["a", "c"]).tolist() == ["up", "down"]
+
+
+def test_pruning_arrays_loads_no_optional_package():
+    script = (
+        "import sys, edgecore\n"
+        "edgecore.sweep([[1, 2]], [[1]], calibration=[[1], [2]], groups=[0])\n"
+        "print({'sklearn', 'torch', 'pandas', 'matplotlib', 'scipy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
