@@ -1,0 +1,66 @@
+"""The `edgecore` command: run one subcommand and turn its outcome into an exit status."""
+
+import os
+import pkgutil
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from edgecore import DivergenceWarning
+from edgecore.cli.arguments import build_parser
+from edgecore.cli.messages import printable
+
+FAILED = 2
+# What a shell reports for a process that a signal ended: 128 plus the signal's number.
+INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
+
+TABLES_EXTRA = {
+    "pyarrow": "reading tables",
+    "tqdm": "the progress bar",
+    "filelock": "changing a model in place",
+    "safetensors": "reading .safetensors",
+    "ml_dtypes": "reading bfloat16 weights",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv` (by default the process's own) and return its exit status."""
+    # Unwinding, where the default is to die on the spot, removes a half-written output file.
+    handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    try:
+        # Warnings wait, because a run that ends in an error reports only the error.
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("always", DivergenceWarning)
+            args = build_parser().parse_args(argv)
+            pkgutil.resolve_name(f"{__name__}.{args.run}")(args)  # imports only what it needs
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+        return PIPE_CLOSED
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        _report(_describe(error))
+        return FAILED
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        _report(f"warning: {message}")
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        package = error.name.partition(".")[0]
+        if package in TABLES_EXTRA:
+            advice = 'in the edgecore folder run: pip install ".[tables]"'
+            return f"{TABLES_EXTRA[package]} needs {package}; {advice}"
+    return "out of memory" if isinstance(error, MemoryError) else str(error)
+
+
+def _report(message: str) -> None:
+    print("edgecore:", printable(" ".join(message.splitlines())), file=sys.stderr)

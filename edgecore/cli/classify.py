@@ -1,0 +1,105 @@
+"""The commands that start from a classifier's weights: `prune` and `sweep`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import edgecore
+from edgecore.cli.messages import listed, quoted, warn
+from edgecore.cli.outputs import check_output
+from edgecore.cli.reading import Reading
+from edgecore.cli.weights import Weights, read_weights
+
+if TYPE_CHECKING:
+    from edgecore.cli.rows import Batch, Rows
+
+
+def prune(args: Namespace) -> None:
+    """Run `edgecore prune`."""
+    check_output(args.output, args.weights, args.bias, args.calibration)
+    weights, reading = _read_weights(args), Reading.from_args(args)
+    names, calibration = reading.features if reading.lists_features else None, None
+    if args.calibration:
+        names, calibration, _ = _load(args.calibration, reading, weights)
+    n_features = len(names or ()) if calibration is None else calibration.shape[1]
+    W, bias = weights.oriented(n_features)
+    labels = {"classes": weights.classes, "feature_names": names, "groups": args.groups}
+    model = edgecore.prune(W, args.ratio, bias=bias, calibration=calibration, **labels)
+    model.save(args.output)
+    found = "no bias" if bias is None else "a bias"
+    print(
+        f"kept {len(model.kept_):,} of {len(W):,} features, for {W.shape[1]:,} classes with {found}"
+    )
+
+
+def sweep(args: Namespace) -> None:
+    """Run `edgecore sweep`."""
+    check_output(args.plot, args.weights, args.bias, args.table, args.calibration)
+    weights, reading = _read_weights(args), Reading.from_args(args)
+    if len(reading.target) > 1:
+        raise ValueError("--target must name one column, which holds each row's class")
+    names, X, y = _load(args.table, reading, weights)
+    calibration = None
+    if args.calibration:
+        # The second table needs no labels, and its columns may be in another order.
+        same = replace(reading, features=names or reading.features, target=[])
+        if names and args.calibration.lower().endswith(".npy"):  # which has no names to match
+            same = replace(same, features=[], ignore=[], valid=[])
+        _, calibration, _ = _load(args.calibration, same, weights, spare=reading.target)
+    W, bias = weights.oriented(X.shape[1])
+    options = {"calibration": calibration, "ratios": args.ratios, "groups": args.groups}
+    result = edgecore.sweep(W, X, y, bias=bias, **options)
+    report = [str(result)]
+    if args.max_loss is not None:
+        best = result.largest_ratio(args.max_loss)
+        report.append(f"largest ratio that loses at most {args.max_loss:g}: {best:g}")
+    if args.plot:
+        result.plot(args.plot)
+    print("\n".join(report))
+
+
+def _read_weights(args: Namespace) -> Weights:
+    return read_weights(args.weights, args.tensor, args.bias, args.rows, args.classes)
+
+
+def _load(
+    path: str, reading: Reading, weights: Weights, spare: Sequence[str] = ()
+) -> tuple[list[str] | None, NDArray[np.float64], NDArray[np.intp] | None]:
+    """Return a whole table's feature names, rows and class numbers. It may hold `spare` columns."""
+    from edgecore.cli.rows import open_rows  # pruning without a table does without pyarrow
+
+    counts = weights.feature_counts()
+    with open_rows(path, reading, count=min(counts)) as rows:
+        features = rows.positional(counts, [name for name in spare if name in rows.table])
+        targets = rows.find(reading.target)
+        classes = weights.classes or range(weights.oriented(len(features))[0].shape[1])
+        blocks, labels = [], []
+        for batch in rows.batches(features, targets):
+            blocks.append(batch.values[batch.usable])
+            labels += [_class_numbers(rows, batch, target, classes) for target in targets]
+    rows.require_some()
+    if rows.invalid or rows.skipped:
+        warn(f"{rows.table.name}: dropped {rows.dropped}")
+    names = rows.names(features) if rows.table.is_named else None
+    return names, np.concatenate(blocks), np.concatenate(labels) if labels else None
+
+
+def _class_numbers(
+    rows: "Rows", batch: "Batch", target: int, classes: Sequence[Any]
+) -> NDArray[np.intp]:
+    from edgecore.cli.cells import each
+
+    meaning, column = rows.table.notation.value, batch.block.columns[target]
+    exact = {str(label): number for number, label in enumerate(classes)}
+    loose = {meaning(label): number for label, number in exact.items()}
+    numbers = each(column, lambda cell: exact.get(cell.strip(), loose.get(meaning(cell), -1)))
+    if (unknown := batch.usable & (numbers < 0)).any():
+        row = int(unknown.argmax())
+        cell = quoted(str(column[row].as_py()))
+        message = f"{cell} is not among the classes {listed([*exact])}; name them with --classes"
+        raise rows.error(batch.block, row, target, message)
+    return np.asarray(numbers[batch.usable], np.intp)

@@ -1,0 +1,177 @@
+"""Tables in CSV and TSV files.
+
+pyarrow reads each block in which every line is one complete row, so that a row's number is its
+line. Any other block (empty rows, cells of several lines, faults) goes record by record.
+"""
+
+import csv
+import gzip
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, BinaryIO, cast
+
+import pyarrow as pa
+import pyarrow.csv
+
+from edgecore.cli import arrow
+from edgecore.cli.arguments import DECIMAL_MARKS
+from edgecore.cli.cells import Notation, is_numeral
+from edgecore.cli.header import SEPARATORS, Wanted, find_header
+from edgecore.cli.lines import Lines, Record, split
+from edgecore.cli.messages import counted
+from edgecore.cli.reading import Reading
+from edgecore.cli.table import BLOCK_BYTES, Block, Table
+
+HEAD_CHARACTERS = 1 << 18  # where the header is looked for
+SAMPLE_CELLS = 2000  # how many cells are searched for a decimal comma
+_SUMMARY = re.compile(r'[ "\t,;|]*(grand )?(total|sum|average|mean)s?[ :"]*[\t,;|]', re.IGNORECASE)
+
+
+class DelimitedTable(Table):
+    """A text table with a comma, semicolon, tab or bar between its cells."""
+
+    place = "line"
+
+    def __init__(self, name: str, file: BinaryIO, reading: Reading, wanted: Wanted) -> None:
+        self._file = file
+        content = gzip.GzipFile(fileobj=file) if name.lower().endswith(".gz") else file
+        self._lines = Lines(name, cast(BinaryIO, content), reading.encoding)
+        self._quotes, self._footer = reading.quotes, reading.footer
+        quoting = csv.QUOTE_NONE if reading.quotes == "plain" else csv.QUOTE_MINIMAL
+        dialects: list[dict[str, Any]] = [
+            {"delimiter": separator, "quoting": quoting, "skipinitialspace": True}
+            for separator in SEPARATORS
+        ]
+        head = io.StringIO(self._lines.take(HEAD_CHARACTERS)).readlines()
+        header = find_header(name, head, dialects, wanted, reading.header)
+        self._dialect, self._separator = header.dialect, header.dialect["delimiter"]
+        self._lines.put_back("".join(head[header.end :]))
+        size = os.path.getsize(name) if os.path.isfile(name) else None
+        self.unit = "B" if size else " lines"
+        super().__init__(name, header.cells if header.end else len(header.cells), size)
+
+        self._lines.put_back(sample := self._lines.take(HEAD_CHARACTERS))
+        rows = (
+            cells for line in io.StringIO(sample) if _filled(cells := split(line, self._dialect))
+        )
+        first = next(rows, header.cells)
+        # Either the header or the rows may end in a separator; the rows must agree on it.
+        named = _filled(header.cells)
+        self._width = len(first) if _filled(first) <= named <= len(first) else len(header.cells)
+        if reading.decimal:
+            self.notation = Notation(DECIMAL_MARKS[reading.decimal], stated=True)
+        else:
+            later = (cell for row in rows for cell in row)
+            sampled = [*first[:SAMPLE_CELLS], *islice(later, SAMPLE_CELLS)]
+            self.notation = Notation.of(sampled, self._separator)
+
+    def blocks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Block]:
+        strings = dict.fromkeys([*numbers, *texts] or [0], pa.string())
+        converted = strings | dict.fromkeys(set(numbers) - set(texts), pa.float64())
+        while (taken := self._take()) is not None:
+            text, lines = taken
+            places: Sequence[int] = lines
+            columns = self._parse(text, converted, len(places))
+            columns = columns or self._parse(text, strings, len(places))
+            if columns is None:
+                rows = self._checked_records(text, lines.start)
+                places = [row.line for row in rows]
+                columns = {i: arrow.from_strings([row.cells[i] for row in rows]) for i in strings}
+            if places:
+                yield Block(columns, places, self._file.tell() if self.size else lines.stop)
+
+    def _take(self) -> tuple[str, range] | None:
+        """Return the next block of lines and their numbers. The last block loses its footer."""
+        first = self._lines.number
+        text, following = self._lines.take(BLOCK_BYTES), self._lines.take(HEAD_CHARACTERS)
+        if len(following) >= HEAD_CHARACTERS:
+            self._lines.put_back(following)
+            return text, range(first, self._lines.number)
+        lines = io.StringIO(text + following).readlines()
+        blank = f" \t\n{self._separator}"
+        ends = (end for end in range(len(lines), 0, -1) if lines[end - 1].strip(blank))
+        kept = lines[: next(islice(ends, min(max(self._footer, 0), len(lines)), None), 0)]
+        if self._footer < 0 and kept and _SUMMARY.match(kept[-1]):
+            raise self._lines.error(
+                first + len(kept) - 1,
+                "this looks like a summary of the rows above; pass --footer 1 to skip it "
+                "(or the number of such lines), or --footer 0 if it is a row",
+            )
+        return ("".join(kept), range(first, first + len(kept))) if kept else None
+
+    def _parse(
+        self, text: str, types: dict[int, pa.DataType], count: int
+    ) -> dict[int, pa.Array] | None:
+        """Return the columns, provided that each of the `count` lines is a row of these types."""
+        names = {str(index): kind for index, kind in types.items()}
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(text.encode()),
+                pyarrow.csv.ReadOptions(column_names=[*map(str, range(self._width))]),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator,
+                    quote_char=self._quotes != "plain" and '"',
+                    newlines_in_values='"' in text,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=names,
+                    include_columns=[*names],
+                    null_values=[""],
+                    decimal_point=self.notation.mark,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        last = split(text[text.rfind("\n", 0, -1) + 1 :], self._dialect)
+        if len(table) != count or "\n" in "".join(last):  # the latter ends inside quotes
+            return None
+        # A number in every row rules out empty rows without a search for them.
+        is_full = any(c.type == pa.float64() and not c.null_count for c in table.columns)
+        if not is_full and re.search(f'\n[ \t"{self._separator}]*\n', "\n" + text):
+            return None
+        return {index: table[str(index)].combine_chunks() for index in types}
+
+    def _checked_records(self, text: str, first: int) -> list[Record]:
+        rows = []
+        for record in self._lines.records(text, first, self._dialect):
+            if len(record.source) > 1 and not self._quotes:
+                self._check_quotes(record)
+            if not _filled(record.cells):
+                if self._width == 1:  # here an empty row may as well be a missing reading
+                    rows.append(record._replace(cells=[""]))
+            elif len(record.cells) == self._width:
+                rows.append(record)
+            else:
+                raise self._ragged(record)
+        return rows
+
+    def _check_quotes(self, record: Record) -> None:
+        """Refuse a cell of several lines if they could be rows between two stray quotes."""
+        first, *others = (line.split(self._separator) for line in record.source)
+        if len(first) >= self._width and any(
+            len(cells) >= self._width and any(map(is_numeral, cells)) for cells in others
+        ):
+            raise self._lines.error(
+                record.line,
+                f"a quote joins this and the next {counted(len(others), 'line')} into one row; "
+                "pass --quotes plain if they are rows, or --quotes multiline if they are one",
+            )
+
+    def _ragged(self, record: Record) -> ValueError:
+        message = f"{counted(len(record.cells), 'cell')}, but the table has {self._width} columns"
+        if len(record.source) > 1:
+            message += "; if a stray quote has joined several lines, pass --quotes plain"
+        elif self._separator == "," and len(record.cells) > self._width:
+            message += "; a cell that holds a comma, decimal or not, must be in quotes"
+        return self._lines.error(record.line, message)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """Return how many cells there are, up to the last one that is not empty."""
+    count = len(cells)
+    while count and not cells[count - 1].strip():
+        count -= 1
+    return count

@@ -1,0 +1,41 @@
+"""Names and values as the one-line messages show them."""
+
+import unicodedata
+import warnings
+from collections.abc import Sequence
+
+LONGEST_QUOTE = 60
+LONGEST_LIST = 40
+
+
+def name_key(name: str) -> str:
+    """Return what column names are matched by: case and padding do not count."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def warn(message: str) -> None:
+    """Report `message` on standard error, once the command has succeeded."""
+    warnings.warn(message, stacklevel=2)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file's content cannot drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(text: str) -> str:
+    """Return `text` in double quotes, cut short if it is long."""
+    return f'"{text[:LONGEST_QUOTE]}{"..." * (len(text) > LONGEST_QUOTE)}"'
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return `names` quoted and joined, with the middle of a long list left out."""
+    shown = [quoted(name) for name in names]
+    if len(shown) > LONGEST_LIST:
+        shown[10:-5] = [f"... {len(shown) - 15} more ..."]
+    return ", ".join(shown)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 row" or "2 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,108 @@
+"""`predict`: a model and a table in, a CSV out."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+import edgecore
+from edgecore.arrays import NotFiniteError
+from edgecore.cli import arrow
+from edgecore.cli.messages import warn
+from edgecore.cli.outputs import check_output, open_output
+from edgecore.cli.reading import Reading, remembered
+from edgecore.cli.rows import Batch, Rows, open_rows
+from edgecore.cli.writing import CsvWriter
+
+# Results are made and written this many at a time, so that many classes need no more memory.
+RESULT_CELLS = 1 << 18
+
+
+class Job(NamedTuple):
+    """What either kind of model needs and gives."""
+
+    names: Sequence[str] | None  # of all its features, if it knows them
+    needed: list[int]  # which of them it reads
+    headings: list[str]
+    answer: Callable[[NDArray[np.float64]], list[NDArray[Any]]]  # one vector per heading
+    remembered: dict[str, Any]
+
+
+def predict(args: Namespace) -> None:
+    """Run `edgecore predict`."""
+    check_output(args.output, args.model, args.table)
+    if Path(args.output).suffix.lower() in (".gz", ".tsv", ".parquet", ".npy", ".npz", ".xlsx"):
+        raise ValueError(
+            f"{args.output}: predict writes plain CSV; choose a name that ends in .csv"
+        )
+    model = edgecore.load(args.model)
+    if isinstance(model, edgecore.PrunedClassifier):
+        job = _classifying(model, args.proba)
+    elif args.proba:
+        raise ValueError(f"--proba needs a classifier, but {args.model} holds a regressor")
+    else:
+        job = _regressing(model, args.model)
+    reading, copy = Reading.from_args(args, job.remembered), args.copy or []
+    d, names = model.n_features_in_, job.names
+    sought = [names[index] for index in job.needed] if names and not reading.features else []
+    with open_rows(args.table, reading, [*sought, *copy], 1 if names else d) as rows:
+        columns = rows.inputs(names, d, job.needed, copy)
+        copied = rows.find(copy)
+        with open_output(args.output) as file:
+            writer = CsvWriter(file, [*rows.names(copied), *job.headings])
+            step = max(RESULT_CELLS // len(job.headings), 1)
+            for batch in rows.batches(columns, copied):
+                for start in range(0, len(batch.usable), step):
+                    part = slice(start, start + step)
+                    kept = [batch.block.columns[index][part] for index in copied]
+                    writer.write([*kept, *_answers(job, rows, batch, part)])
+            writer.finish()
+    if rows.invalid or rows.skipped:
+        warn(f"no prediction for {rows.dropped}")
+
+
+def _answers(job: Job, rows: Rows, batch: Batch, part: slice) -> list[pa.Array]:
+    """Return the results for `part` of a batch, blank in the rows that are not usable."""
+    usable, values = batch.usable[part], batch.values[part]
+    try:
+        results = job.answer(values if usable.all() else values[usable])
+    except NotFiniteError as error:
+        place = batch.block.places[part][np.flatnonzero(usable)[error.row]]
+        message = f"{rows.table.name} {rows.table.place} {place}: the result overflows"
+        raise ValueError(message) from None
+    arrays = [arrow.from_numpy(result) for result in results]
+    if usable.all():
+        return arrays
+    spread = arrow.from_numpy(np.cumsum(usable) - 1, usable)
+    return [array.take(spread) for array in arrays]
+
+
+def _classifying(model: edgecore.PrunedClassifier, proba: bool) -> Job:
+    kept = model.kept_.tolist()
+
+    def answer(X: NDArray[np.float64]) -> list[NDArray[Any]]:
+        labels = model.predict(X, columns=kept)
+        return [labels, *model.predict_proba(X, columns=kept).T] if proba else [labels]
+
+    headings = ["prediction", *(f"p_{label}" for label in model.classes_.tolist() if proba)]
+    return Job(model.feature_names_in_, kept, headings, answer, {})
+
+
+def _regressing(model: edgecore.MomentumRegressor, path: str) -> Job:
+    stored = remembered(path, model.metadata_)
+    count, targets = np.size(model.intercept_), stored.get("target", [])
+    labels = targets if len(targets) == count else range(count)
+    headings = ["prediction"] if count == 1 else [f"prediction_{label}" for label in labels]
+    names = getattr(model, "feature_names_in_", None)
+    return Job(
+        None if names is None else list(names),
+        list(range(model.n_features_in_)),
+        headings,
+        lambda X: list(model.predict(X).reshape(len(X), count).T),
+        # A sentinel that meant "no reading" in training must not be taken for a reading now.
+        {key: stored[key] for key in ("missing", "skip_missing") if key in stored},
+    )

@@ -1,0 +1,154 @@
+"""What only a whole process shows: imports, signals, pipes, terminals and other processes."""
+
+import io
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import edgecore
+from edgecore.cli import main
+
+ROOT = Path(__file__).parents[2]
+COMMANDS = "fit update merge prune sweep predict export info prune-predict fit-predict"
+
+
+def start(command, python=("-m", "edgecore"), **variables):
+    # The tests change folder, so a relative PYTHONPATH would no longer find the package.
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **variables}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, *python, *command.split()], env=env, text=True, **pipes
+    )
+
+
+def modules_loaded_by(command, stdin):
+    code = "import sys; from edgecore.cli import main; assert not main(); print(*sys.modules)"
+    process = start(command, ("-c", code))
+    out, err = process.communicate(stdin)
+    assert process.returncode == 0, err
+    return set(out.split())
+
+
+@pytest.mark.parametrize("command", COMMANDS.split())
+def test_help_has_an_example(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert f"example:\n  edgecore {command} " in capsys.readouterr().out
+
+
+def test_python_m_prints_the_version():
+    assert start("--version").communicate() == (f"edgecore {edgecore.__version__}\n", "")
+
+
+def test_info_describes_the_installation(shell):
+    assert shell("info") == (
+        f"version: {edgecore.__version__}\ncpu path: {edgecore.cpu_path()}\n"
+        f"threads: {edgecore.get_num_threads()}\n"
+    )
+
+
+def test_a_bad_cpu_name_is_one_line():
+    process = start("info", EDGECORE_CPU="abacus")
+    out, err = process.communicate()
+    assert (process.returncode, out, err.count("\n")) == (2, "", 1)
+    assert "abacus" in err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("train", "invalid choice"),
+        ("prune w.npy -o m.npz", "--ratio (see edgecore prune --help)"),
+        ("fit-predict nowhere.txt", "nowhere.txt: No such file"),
+        ("info nowhere.npz", "nowhere.npz: No such file"),
+        ("export m.npz -o nowhere/m.h", "its folder does not exist"),
+    ],
+)
+def test_a_wrong_command_is_one_line(shell, command, message):
+    assert message in shell.fails(command)
+
+
+@pytest.mark.parametrize("job", ["prune", "fit"])
+def test_the_text_commands_load_no_extra(job):
+    loaded = modules_loaded_by(f"{job}-predict", (ROOT / f"examples/{job}.txt").read_text())
+    assert not loaded & {"pyarrow", "tqdm", "filelock", "safetensors", "edgecore.modelfile"}
+
+
+def test_tables_do_not_load_pandas(line_model):
+    text = "t,a,b,ok\n=x,1,n/a,1\ny,1,2,1\n"
+    flags = "--copy t --valid t=y -o out.csv"
+    assert "pandas" not in modules_loaded_by(f"predict model.npz - {flags}", text)
+
+
+def test_a_missing_extra_says_what_to_install():
+    code = "import sys; sys.modules['pyarrow'] = None; import edgecore.__main__"
+    process = start("predict m.npz x.csv", ("-c", code))
+    advice = 'in the edgecore folder run: pip install ".[tables]"'
+    assert process.communicate() == ("", f"edgecore: reading tables needs pyarrow; {advice}\n")
+    assert process.returncode == 2
+
+
+def test_a_closed_pipe_ends_quietly(line_model):
+    with start("predict model.npz -") as process:
+        process.stdout.close()
+        process.stdin.write("a,b\n1,2\n")
+        process.stdin.close()
+        assert process.stderr.read() == ""
+    assert process.returncode == 141
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_quietly_and_leaves_no_file(line_model, number):
+    code = (  # a job in the background inherits an ignored SIGINT
+        "import signal; signal.signal(2, signal.default_int_handler); import edgecore.__main__"
+    )
+    process = start("predict model.npz - -o out.csv", ("-c", code))
+    process.stdin.write("a,b\n" + "1,2\n" * 300_000)
+    process.stdin.flush()
+    while len(os.listdir()) < 2 and process.poll() is None:  # until the output is under way
+        time.sleep(0.01)
+    process.send_signal(number)
+    assert process.communicate() == ("", "")
+    assert (process.returncode, os.listdir()) == (128 + number, ["model.npz"])
+
+
+def test_two_updates_at_once_lose_no_rows(line_model):
+    Path("more.csv").write_text("a,b,y\n1,2,9\n")
+    slow = start("update model.npz -")
+    slow.stdin.write("a,b,y\n" + "1,1,6\n" * 50_000)  # returns once it has loaded the model
+    slow.stdin.flush()
+    quick = start("update model.npz more.csv")
+    with pytest.raises(subprocess.TimeoutExpired):
+        quick.wait(0.7)
+    assert slow.communicate()[1] == quick.communicate()[1] == ""
+    assert edgecore.load("model.npz").rows_used_ == 4 + 50_000 + 1
+
+
+def test_a_terminal_gets_a_progress_bar(shell, line_model, monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setattr("edgecore.cli.rows.PROGRESS_DELAY", 0)
+    Path("x.csv").write_text("a,b\n1,2\n")
+    shell("predict model.npz x.csv")
+    assert "%|" in terminal.getvalue()
+
+
+def test_the_manual_s_sessions_print_what_it_shows(shell):
+    pytest.importorskip("pyarrow")
+    shutil.copytree(ROOT / "examples", "examples")
+    blocks = (ROOT / "docs/command-line.md").read_text().split("```console")[1:]
+    steps = [
+        step for block in blocks for step in block.split("\n```")[0].split("\n$ edgecore ")[1:]
+    ]
+    assert steps
+    for step in steps:
+        command, *shown = step.split("\n")
+        assert shell(command).splitlines() == shown

@@ -1,0 +1,179 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pa = pytest.importorskip("pyarrow")
+
+pytestmark = pytest.mark.usefixtures("line_model")
+
+CLEAN = "time,a,b,note\n09:00,1.5,2,ok\n10:00,-1,0.25,ok\n11:00,1200,4,ok\n"
+ANSWERS = pytest.approx([10, -0.25, 2413])
+
+
+def predictions(out):
+    return [float(line) for line in out.splitlines()[1:]]
+
+
+@pytest.fixture(params=["one block", "many blocks"])
+def blocks(request, monkeypatch):
+    """Run a test again with blocks so small that every line meets a boundary."""
+    if request.param == "many blocks":
+        monkeypatch.setattr("edgecore.cli.delimited.BLOCK_BYTES", 1)
+        monkeypatch.setattr("edgecore.cli.delimited.HEAD_CHARACTERS", 60)
+
+
+SAME = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "bom, no last newline": "\ufeff" + CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
+    "thousands": CLEAN.replace("1200", '"1,200.0"'),
+    "thousands spaces": CLEAN.replace("1200", "1\xa0200"),
+    "typeset minus": CLEAN.replace("-", "\u2212"),
+    "case and padding": CLEAN.upper().replace(",", " , "),
+    "all quoted": '"' + CLEAN.replace(",", '", "').replace("\n", '"\n"')[:-1],
+    "title": "Sensor 7, roof\n,,,\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "wrapped heading": CLEAN.replace("time", '"local\ntime"'),
+    "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "bare separators": CLEAN.replace("ok\n", "ok\n,,,\n"),
+    "separator ends the rows": CLEAN.replace("ok\n", "ok,\n"),
+    "separator ends the header": CLEAN.replace("note", "note,"),
+    "note of several lines": CLEAN.replace("ok", '"cleaned,\n\nthen ""reset"""'),
+    "inch marks": CLEAN.replace("ok", '5" pipe'),
+}
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("name", SAME)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(shell, name):
+    assert predictions(shell("predict model.npz -", SAME[name])) == ANSWERS
+    assert shell.err == ""
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize(
+    ("text", "message", "flag"),
+    [
+        (CLEAN.replace("1200", '"1,200"'), 'line 4, column "a"', "--decimal point"),
+        (
+            CLEAN.replace("2,ok", '2,"x').replace("4,ok", '4,x"'),
+            "line 2: a quote",
+            "--quotes plain",
+        ),
+        (CLEAN.replace("25,ok", '25,"x'), "line 3: a quote is never closed", "--quotes plain"),
+        (CLEAN.replace("4,ok", '4,"x'), "line 4: a quote is never closed", "--quotes plain"),
+        (CLEAN.replace("2,ok", '2,"x\n1,2,3,4"'), "line 2: a quote", "--quotes multiline"),
+        (CLEAN + "Total,1200.5,6.25,\n", "line 5: this looks like a summary", "--footer 1"),
+        ("0,1,2,3\n" + CLEAN, "line 1 looks like data", "--header 2"),
+        (CLEAN.replace("25,ok", "25,°").encode("cp1252"), "line 3", "--encoding cp1252"),
+        (CLEAN.encode("utf-16"), "line 1", "--encoding utf-16"),
+    ],
+)
+def test_an_ambiguous_file_names_the_flag_that_settles_it(shell, text, message, flag):
+    error = shell.fails("predict model.npz - -o out.csv", text)
+    assert message in error
+    assert flag in error
+    assert predictions(shell(f"predict model.npz - {flag}", text)) == ANSWERS
+
+
+def test_points_between_semicolons_may_group_thousands(shell):
+    text = "a;b\n1.200;4\n"
+    assert 'the decimal mark in "1.200" is unclear' in shell.fails("predict model.npz -", text)
+    assert predictions(shell("predict model.npz - --decimal comma", text)) == pytest.approx([2413])
+    assert predictions(shell("predict model.npz - --decimal point", text)) == pytest.approx([15.4])
+
+
+def test_a_number_in_another_notation_is_never_skipped_as_missing(shell):
+    error = shell.fails("predict model.npz - --skip-missing", "a;b\n1.5;2\n1,5;2\n")
+    assert 'line 3, column "a": the decimal mark' in error
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("12:00,n/a,1,ok", 'line 9, column "a": "n/a" is not a number'),
+        ("12:00,1,,ok", 'line 9, column "b": the cell is empty'),
+        ("12:00,1,1e999,ok", 'line 9, column "b": "1e999" is not a finite number'),
+        ("12:00,1,1", "line 9: 3 cells, but the table has 4 columns"),
+        ("12:00,1,5,2,", "line 9: 5 cells, but the table has 4 columns"),
+        ("12:00,1e308,1,ok", "line 9: the result overflows"),
+    ],
+)
+def test_errors_count_file_lines_not_rows(shell, row, message):
+    text = "title\n\n" + CLEAN.replace("2,ok\n", '2,"two\nlines"\n\n') + row
+    assert message in shell.fails("predict model.npz - -o out.csv", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "standard input is empty"),
+        ("My log\nt,a,c\n1,2,3\n", 'no column "b"; its columns are "t", "a", "c"'),
+        ("a,b,b\n1,2,3\n", 'has 2 columns called "b"'),
+        ("1,2\n3,4\n", "--header 0"),
+        ("a,b\n\x1b[2J,1\n", '"\\x1b[2J" is not a number'),
+    ],
+)
+def test_a_wrong_table_is_described(shell, text, message):
+    assert message in shell.fails("predict model.npz -", text)
+
+
+def test_exact_case_tells_two_columns_apart(shell):
+    assert predictions(shell("predict model.npz -", "A,a,b\n9,1,0\n")) == pytest.approx([3])
+
+
+def test_a_model_s_names_outrank_the_order_of_features(shell):
+    assert predictions(shell("predict model.npz - --features b,a", CLEAN)) == ANSWERS
+    assert "by their names" in shell.fails("predict model.npz - --features b,time", CLEAN)
+
+
+def test_without_a_header_columns_go_by_position(shell):
+    out = shell("predict model.npz - --header 0 --ignore 0", "x,1,0\ny,0,1\n")
+    assert predictions(out) == pytest.approx([3, 4])
+
+
+def test_an_empty_line_in_a_single_column_is_a_missing_cell(shell):
+    shell("fit - --features a --target y -o one.npz", "a,y\n0,1\n2,1\n")
+    assert "line 3" in shell.fails("predict one.npz -", "a\n1\n\n2\n\n")
+    assert shell("predict one.npz - --skip-missing", "a\n1\n\n2\n\n") == 'prediction\n1\n""\n1\n'
+
+
+def test_every_format_gives_the_same_answers(shell):
+    import pyarrow.parquet as pq
+
+    X = np.array([[1.5, 2], [-1, 0.25], [1200, 4]])
+    Path("x.CSV.GZ").write_bytes(gzip.compress(CLEAN.encode()))
+    np.save("x.npy", X.astype(">f2"))
+    np.save("records.npy", np.rec.fromarrays([X[:, 1], X[:, 0]], names="B,A"))
+    times = pa.array([0, 1, 2], pa.timestamp("s"))
+    pq.write_table(pa.table({"t": times, "B": ["2", "0.25", "4"], "a": X[:, 0]}), "x.parquet")
+    for path in ("x.CSV.GZ", "x.npy", "records.npy", "x.parquet"):
+        assert predictions(shell(f"predict model.npz {path}")) == ANSWERS
+    assert "1970-01-01 00:00:02" in shell("predict model.npz x.parquet --copy t")
+    assert "not numbers" in shell.fails("fit x.parquet --features t --target a -o m.npz")
+
+
+def test_a_sentinel_is_found_in_single_precision(shell):
+    np.save("x.npy", np.array([[1, 1], [1, -999.9]], np.float32))
+    assert 'row 1, column "1"' in shell.fails("predict model.npz x.npy --missing -999.9")
+
+
+@pytest.mark.parametrize("name", ["x.csv.gz", "x.parquet", "x.npy", "x.xlsx"])
+@pytest.mark.parametrize(
+    "content", [b"", b"a,b\n1,2\n", gzip.compress(CLEAN.encode())[:-9]], ids=len
+)
+def test_a_damaged_or_foreign_file_is_named(shell, name, content):
+    Path(name).write_bytes(content)
+    assert name in shell.fails(f"predict model.npz {name}")
+
+
+def test_an_endless_line_is_refused(shell, monkeypatch):
+    monkeypatch.setattr("edgecore.cli.lines.LONGEST_LINE", 1 << 17)
+    assert "line 2: the line is longer" in shell.fails("predict model.npz -", "a,b\n" + "1" * 10**6)
