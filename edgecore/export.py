@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MAX_STRING_BYTES = 4095  # the longest literal that a C99 compiler must accept
 _MAX_WORD = 40  # characters of a column or class name that go into its constant
 _FLOATS_PER_LINE = 5
+_LARGE = 1e4  # from here float32's rounding reaches the third decimal
 
 # Column and class names reach the header only through _string and _constants, never a comment.
 _HEADER = Template("""\
@@ -126,6 +127,9 @@ def export_c(model: PrunedClassifier | MomentumRegressor, name: str) -> str:
     prefix = {"name": name, "NAME": name.upper()}
     if isinstance(model, PrunedClassifier):
         W, means, kept = model.weights_, model.means_, model.kept_.tolist()
+        if means is None:
+            _require_no_offset(W, model.intercept_)
+            means = np.zeros(len(W))
         outputs, predict = f"{name.upper()}_N_CLASSES", _PREDICT_CLASS
         labels = [str(label) for label in model.classes_.tolist()]
         classes = [_constants(name, "class", labels, range(len(labels)))]
@@ -138,9 +142,7 @@ def export_c(model: PrunedClassifier | MomentumRegressor, name: str) -> str:
     if columns is None:
         columns = [str(column) for column in range(model.n_features_in_)]
 
-    weights, centre, bias = _narrow(
-        W, np.zeros(len(W)) if means is None else means, model.intercept_
-    )
+    weights, centre, bias = _narrow(W, means, model.intercept_)
     parts = [
         f"#define {name.upper()}_N_INPUTS {len(W)}\n#define {outputs} {len(bias)}\n",
         _constants(name, "input", columns, kept),
@@ -155,6 +157,20 @@ def export_c(model: PrunedClassifier | MomentumRegressor, name: str) -> str:
         predict.substitute(prefix),
     ]
     return _HEADER.substitute(prefix, body="\n".join(parts))
+
+
+def _require_no_offset(W: NDArray[Any], bias: NDArray[Any]) -> None:
+    """Refuse a large bias that only large inputs can cancel: the mark of an unknown offset.
+
+    One that no 24-bit reading could cancel masks its class, and does no harm.
+    """
+    norms, size = np.abs(W).sum(axis=0), np.abs(bias)
+    offset = (size > _LARGE) & (size > _LARGE * norms) & (size < 2**25 * norms)
+    if offset.any():
+        raise ValueError(
+            f"the bias of {bias[offset][0]:g} implies inputs far from 0, where float32 needs "
+            "their means to label correctly; prune again with calibration rows"
+        )
 
 
 def _narrow(

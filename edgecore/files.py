@@ -21,8 +21,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
-    if old is not None and not stat.S_ISREG(old.st_mode):
-        with open(path, "wb") as stream:
+    if not os.path.basename(path) or (old is not None and not stat.S_ISREG(old.st_mode)):
+        with open(path, "wb") as stream:  # for a folder's path, this raises the usual error
             yield stream
         return
 

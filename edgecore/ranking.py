@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from edgecore.arrays import as_matrix, require_finite
 from edgecore.classifier import PrunedClassifier
-from edgecore.columns import names_of, select
+from edgecore.columns import as_slice, find, names_of
 from edgecore.importers import Linear
 from edgecore.ties import kept_rows
 
@@ -81,18 +81,21 @@ class Ranking:
 
 def match_rows(linear: Linear, X: ArrayLike, name: str) -> tuple[Linear, NDArray[Any]]:
     """Return `X` with a column per feature. A classifier without names takes a frame's."""
-    names = names_of(X, name)
-    if names is not None and linear.feature_names is not None:
-        X = select(X, linear.feature_names, name)
-    elif names is not None:
-        linear = linear._replace(feature_names=names)
-    rows = as_matrix(X, name, len(linear.W))
-    if rows.shape[1] != len(linear.W):
-        fits = linear.estimator is None and rows.shape[1] == linear.W.shape[1]
+    d, names = len(linear.W), names_of(X, name)
+    if names is None:
+        X = as_matrix(X, name, d)
+    width = np.shape(X)[1]
+    if width != d and not (names and linear.feature_names):
+        fits = linear.estimator is None and width == linear.W.shape[1]
         raise ValueError(
-            f"{name} is {rows.shape} but W is {linear.W.shape}: it needs a column for each of "
-            f"the {len(linear.W)} features" + ("; the transpose W.T would fit" if fits else "")
+            f"{name} is {np.shape(X)} but W is {linear.W.shape}: it needs a column for each of "
+            f"the {d} features" + ("; the transpose W.T would fit" if fits else "")
         )
+    linear = linear._replace(feature_names=linear.feature_names or names)
+    found = find(X, np.arange(d), d, linear.feature_names, None, name)
+    rows = found.matrix[:, as_slice(found.picks)]
+    if names is not None:  # from here on the columns are no longer in the caller's order
+        found.require_finite(name, np.flatnonzero(~np.isfinite(rows).all(axis=1))[:1])
     return linear, rows
 
 
@@ -141,4 +144,7 @@ def _sensor_norms(rows: NDArray[Any], sensors: NDArray[np.intp]) -> NDArray[np.f
     """Return a column of the L1 norms of each sensor's rows, added without loss."""
     ordered = np.abs(rows[np.argsort(sensors)], dtype=np.float64)
     blocks = np.split(ordered, np.cumsum(np.bincount(sensors))[:-1])
-    return np.array([[math.fsum(block.ravel().data)] for block in blocks])
+    try:
+        return np.array([[math.fsum(block.ravel().data)] for block in blocks])
+    except OverflowError:
+        raise ValueError("the L1 norm of a sensor overflows float64; scale W down") from None

@@ -81,6 +81,8 @@ def test_an_adc_offset_flips_no_label(run_c):
     rng = np.random.default_rng(0)
     X = 2**23 + rng.integers(-8, 8, size=(2000, 16))
     W = rng.normal(size=(16, 5))
+    with pytest.raises(ValueError, match="prune again with calibration"):
+        edgecore.prune(W, 0, bias=-X.mean(axis=0) @ W).export_c("m")
     model = edgecore.prune(W, 0.25, bias=-X.mean(axis=0) @ W, calibration=X)
     assert [int(line) for line in run_c(model, X[:, model.kept_])] == model.predict(X).tolist()
 
@@ -100,7 +102,7 @@ def test_several_targets_are_written_to_an_array(run_c, datasets):
 
 
 def test_ties_go_to_the_first_class_and_bad_readings_to_none(run_c):
-    model = edgecore.prune([[0, 2, 2]], 0)
+    model = edgecore.prune([[0, 2, 2, 3]], 0, bias=[0, 0, 0, -1e30])
     rows = [[1], [0], [np.nan], [np.inf], [3e38]]
     assert run_c(model, rows) == [b"1", b"0", b"-1", b"-1", b"-1"]
 

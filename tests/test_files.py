@@ -111,3 +111,5 @@ def test_errors_name_the_path_that_was_given(tmp_path):
         write(tmp_path / "absent" / "model.npz")
     with pytest.raises(IsADirectoryError):
         write(tmp_path)
+    with pytest.raises(IsADirectoryError):
+        write(f"{tmp_path}/absent/")

@@ -57,6 +57,9 @@ def test_a_calibration_frame_is_matched_by_name_or_gives_its_names():
     assert edgecore.prune(W, 0.5, calibration=frame).feature_names_in_ == tuple(NAMES)
     with pytest.raises(ValueError, match=r"['\"]c['\"]"):
         edgecore.prune(W, 0.5, feature_names=NAMES, calibration=frame.drop(columns="c"))
+    shuffled.loc[3, "k"] = np.nan
+    with pytest.raises(ValueError, match=r"row 3, column 1 \('k'\)"):
+        edgecore.prune(W, 0.5, feature_names=NAMES, calibration=shuffled)
 
 
 @pytest.mark.parametrize(
@@ -102,9 +105,10 @@ def test_groups_add_up_calibrated_importances():
         ([0, 1, 2], "3 entries but there are 2 features"),
         ([[0], [1]], "one sensor per column"),
         ([0, np.nan], "column 1 has nan"),
+        ([0, 0], "sensor overflows"),
         ({"a": 0, "b": 0}, "not be a dict"),
     ],
 )
 def test_malformed_groups_are_refused(groups, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        edgecore.prune(np.eye(2), 0.5, groups=groups)
+        edgecore.prune(np.eye(2) * 1e308, 0.5, groups=groups)
