@@ -10,6 +10,7 @@ DECIMAL_MARKS = {"point": ".", "comma": ","}
 QUOTE_RULES = ("plain", "multiline")
 
 _POSITIONS = "if the model or the table has no names: its features, in the model's order"
+_DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".npy", ".safetensors")
 _TABLE = "CSV, TSV, their .gz, Parquet or .npy; - is standard input"
 
 
@@ -48,10 +49,22 @@ def _add_list(parser: ArgumentParser, flag: str, meaning: str) -> None:
     parser.add_argument(flag, type=_names, action="extend", metavar="A,B", help=meaning)
 
 
-def _add_output(parser: ArgumentParser, meaning: str, default: str | None = None) -> None:
+def _model_path(text: str) -> str:
+    # A slip of the shell's completion must not put a model in the place of the data.
+    if text == "-" or text.lower().endswith(_DATA_SUFFIXES):
+        raise ArgumentTypeError(f"{text} is no name for a model; use one that ends in .npz")
+    return text
+
+
+def _add_model_output(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", required=not default, default=default, metavar="FILE", help=meaning
+        "-o", "--output", type=_model_path, required=True, metavar="MODEL", help="the .npz to write"
     )
+
+
+def _add_output(parser: ArgumentParser, what: str) -> None:
+    meaning = f"the {what} to write (default: standard output)"
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help=meaning)
 
 
 def _add_reading(parser: ArgumentParser, features: str) -> None:
@@ -83,7 +96,7 @@ def _add_weights(parser: ArgumentParser) -> None:
 
 def _fit(parser: ArgumentParser) -> None:
     parser.add_argument("table", help=_TABLE)
-    _add_output(parser, "the model file to write")
+    _add_model_output(parser)
     _add_list(parser, "--target", "the column or columns to predict (required)")
     _add_reading(parser, "the input columns, or all for every other one (required)")
     add = parser.add_argument_group("training (the defaults give the best fit)").add_argument
@@ -105,12 +118,12 @@ def _update(parser: ArgumentParser) -> None:
 def _merge(parser: ArgumentParser) -> None:
     parser.add_argument("first", metavar="model", help="a regressor's file")
     parser.add_argument("others", metavar="other", nargs="+", help="more, of the same columns")
-    _add_output(parser, "the model file to write")
+    _add_model_output(parser)
 
 
 def _prune(parser: ArgumentParser) -> None:
     parser.add_argument("--ratio", type=float, required=True, help="the fraction to remove")
-    _add_output(parser, "the model file to write")
+    _add_model_output(parser)
     _add_weights(parser)
 
 
@@ -127,7 +140,7 @@ def _sweep(parser: ArgumentParser) -> None:
 def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("model", help="a model file")
     parser.add_argument("table", help=_TABLE)
-    _add_output(parser, "the CSV to write (default: standard output)", "-")
+    _add_output(parser, "CSV")
     _add_list(parser, "--copy", "columns to repeat in the output")
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
     _add_reading(parser, _POSITIONS)
@@ -135,7 +148,7 @@ def _predict(parser: ArgumentParser) -> None:
 
 def _export(parser: ArgumentParser) -> None:
     parser.add_argument("model", help="a model file")
-    _add_output(parser, "the header to write (default: standard output)", "-")
+    _add_output(parser, "header")
     parser.add_argument("--name", help="the prefix of its C names (default: from the file's name)")
 
 

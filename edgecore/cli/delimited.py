@@ -1,7 +1,7 @@
 """Tables in CSV and TSV files.
 
-pyarrow reads each block in which every line is one complete row, so that a row's number is its
-line. Any other block (empty rows, cells of several lines, faults) goes record by record.
+pyarrow reads each block in which every line is one row or empty, so that each row has a known
+line. Any other block (cells of several lines, faults) goes record by record.
 """
 
 import csv
@@ -10,7 +10,7 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ from edgecore.cli.reading import Reading
 from edgecore.cli.table import BLOCK_BYTES, Block, Table
 
 HEAD_CHARACTERS = 1 << 18  # where the header is looked for
+BLOCK_LINES = 50_000  # short lines cost more memory than their characters
 SAMPLE_CELLS = 2000  # how many cells are searched for a decimal comma
 _SUMMARY = re.compile(r'[ "\t,;|]*(grand )?(total|sum|average|mean)s?[ :"]*[\t,;|]', re.IGNORECASE)
 
@@ -48,12 +49,15 @@ class DelimitedTable(Table):
         head = io.StringIO(self._lines.take(HEAD_CHARACTERS)).readlines()
         header = find_header(name, head, dialects, wanted, reading.header)
         self._dialect, self._separator = header.dialect, header.dialect["delimiter"]
+        self._blank = f" \t\n{self._separator}"
+        self._empty_row = re.compile(f'\n[ \t"{self._separator}]*\n')
         self._lines.put_back("".join(head[header.end :]))
         size = os.path.getsize(name) if os.path.isfile(name) else None
         self.unit = "B" if size else " lines"
         super().__init__(name, header.cells if header.end else len(header.cells), size)
 
         self._lines.put_back(sample := self._lines.take(HEAD_CHARACTERS))
+        self._step = min(BLOCK_BYTES, BLOCK_LINES * (len(sample) + 1) // (sample.count("\n") + 1))
         rows = (
             cells for line in io.StringIO(sample) if _filled(cells := split(line, self._dialect))
         )
@@ -75,7 +79,10 @@ class DelimitedTable(Table):
             text, lines = taken
             places: Sequence[int] = lines
             columns = self._parse(text, converted, len(places))
-            columns = columns or self._parse(text, strings, len(places))
+            if columns is None:
+                full, places = self._without_empty_rows(text, lines)
+                columns = self._parse(full, converted, len(places)) if full != text else None
+                columns = columns or self._parse(full, strings, len(places))
             if columns is None:
                 rows = self._checked_records(text, lines.start)
                 places = [row.line for row in rows]
@@ -86,13 +93,12 @@ class DelimitedTable(Table):
     def _take(self) -> tuple[str, range] | None:
         """Return the next block of lines and their numbers. The last block loses its footer."""
         first = self._lines.number
-        text, following = self._lines.take(BLOCK_BYTES), self._lines.take(HEAD_CHARACTERS)
+        text, following = self._lines.take(self._step), self._lines.take(HEAD_CHARACTERS)
         if len(following) >= HEAD_CHARACTERS:
             self._lines.put_back(following)
             return text, range(first, self._lines.number)
         lines = io.StringIO(text + following).readlines()
-        blank = f" \t\n{self._separator}"
-        ends = (end for end in range(len(lines), 0, -1) if lines[end - 1].strip(blank))
+        ends = (end for end in range(len(lines), 0, -1) if lines[end - 1].strip(self._blank))
         kept = lines[: next(islice(ends, min(max(self._footer, 0), len(lines)), None), 0)]
         if self._footer < 0 and kept and _SUMMARY.match(kept[-1]):
             raise self._lines.error(
@@ -102,6 +108,13 @@ class DelimitedTable(Table):
             )
         return ("".join(kept), range(first, first + len(kept))) if kept else None
 
+    def _without_empty_rows(self, text: str, numbers: range) -> tuple[str, Sequence[int]]:
+        if self._width == 1 or not self._empty_row.search("\n" + text):
+            return text, numbers
+        lines = text.split("\n")
+        filled = [bool(line.strip(self._blank)) for line in lines]
+        return "\n".join([*compress(lines, filled), ""]), [*compress(numbers, filled)]
+
     def _parse(
         self, text: str, types: dict[int, pa.DataType], count: int
     ) -> dict[int, pa.Array] | None:
@@ -110,7 +123,11 @@ class DelimitedTable(Table):
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text.encode()),
-                pyarrow.csv.ReadOptions(column_names=[*map(str, range(self._width))]),
+                pyarrow.csv.ReadOptions(
+                    column_names=[*map(str, range(self._width))],
+                    # pyarrow pays per column and piece, so a wide table needs larger pieces.
+                    block_size=max(1 << 20, min(1000 * self._width, 1 << 30)),
+                ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._separator,
                     quote_char=self._quotes != "plain" and '"',
@@ -120,6 +137,7 @@ class DelimitedTable(Table):
                     column_types=names,
                     include_columns=[*names],
                     null_values=[""],
+                    check_utf8=False,
                     decimal_point=self.notation.mark,
                 ),
             )
@@ -129,10 +147,11 @@ class DelimitedTable(Table):
         if len(table) != count or "\n" in "".join(last):  # the latter ends inside quotes
             return None
         # A number in every row rules out empty rows without a search for them.
-        is_full = any(c.type == pa.float64() and not c.null_count for c in table.columns)
-        if not is_full and re.search(f'\n[ \t"{self._separator}]*\n', "\n" + text):
+        columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+        is_full = any(c.type == pa.float64() and not c.null_count for c in columns)
+        if not is_full and self._empty_row.search("\n" + text):
             return None
-        return {index: table[str(index)].combine_chunks() for index in types}
+        return dict(zip(types, columns, strict=True))
 
     def _checked_records(self, text: str, first: int) -> list[Record]:
         rows = []

@@ -50,7 +50,8 @@ class Table(ABC):
         if len(found) > 1:  # such as t for time and T for temperature
             found = [index for index in found if self.columns[index] == name.strip()] or found
         if not found:
-            raise ValueError(f"{self.name} has no column {quoted(name)}; {self.listing}")
+            message = f"{self.name} has no column {quoted(name)}; its columns are {self.listing}"
+            raise ValueError(message)
         if len(found) > 1:
             raise ValueError(f"{self.name} has {len(found)} columns called {quoted(name)}")
         return found[0]
@@ -58,4 +59,4 @@ class Table(ABC):
     @property
     def listing(self) -> str:
         """The columns, for a message."""
-        return f"its columns are {listed([column for column in self.columns if column])}"
+        return listed([column for column in self.columns if column])

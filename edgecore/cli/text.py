@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 import edgecore
 from edgecore.arrays import NotFiniteError
 from edgecore.cli.messages import counted, quoted
+from edgecore.solve import MAX_ITERATIONS
 
 Floats = NDArray[np.float64]
 
 MAX_COUNT = 2**53  # beyond it a float64 no longer tells whole numbers apart
-MAX_ITERATIONS = 10**7
 _ROUNDING = Context(prec=320, rounding=ROUND_HALF_UP)  # digits enough for the largest float64
 
 

@@ -70,7 +70,7 @@ def _finish(model: edgecore.MomentumRegressor, path: str) -> None:
 
 
 def _listing(rows: Rows) -> str:
-    return f"in {rows.table.name}, {rows.table.listing.removeprefix('its ')}"
+    return f"{rows.table.name} has the columns {rows.table.listing}"
 
 
 def _report(rows: Rows) -> str:

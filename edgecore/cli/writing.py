@@ -54,6 +54,7 @@ def _write(batch: pa.RecordBatch, quoting: str) -> bytes:
 
 def _as_text(column: pa.Array) -> pa.Array:
     """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
+    column = pc.utf8_ltrim(column, " ")  # the space in "a, b" belongs to the separator
     runs = pc.match_substring_regex(column, _FORMULA)
     if not runs.true_count:
         return column

@@ -66,6 +66,7 @@ def test_a_bad_cpu_name_is_one_line():
         ("", "required: COMMAND"),
         ("train", "invalid choice"),
         ("prune w.npy -o m.npz", "--ratio (see edgecore prune --help)"),
+        ("fit a.csv -o b.csv", "b.csv is no name for a model"),
         ("fit-predict nowhere.txt", "nowhere.txt: No such file"),
         ("info nowhere.npz", "nowhere.npz: No such file"),
         ("export m.npz -o nowhere/m.h", "its folder does not exist"),

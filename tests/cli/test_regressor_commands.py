@@ -53,7 +53,7 @@ def test_the_four_settings_are_flags(shell):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--target co", 'columns are "time", "raw", "temp", "status", "co"'),
+        ("--target co", 'has the columns "time", "raw", "temp", "status", "co"'),
         ("--features raw", "--target"),
         ("--features raw,co --target CO", "named twice"),
         ("--features all --target co", 'line 2, column "time": "t0" is not a number'),
@@ -143,14 +143,14 @@ def test_copied_text_stays_text(shell, line_model):
     source = io.StringIO()
     csv.writer(source).writerows([["=h", "a", "b"], *([cell, 0, 0] for cell in cells)])
     out = shell("predict model.npz - --copy =h", source.getvalue())
-    copied = [row[0].replace(" +", "+") for row in csv.reader(io.StringIO(out))]
+    copied = [row[0] for row in csv.reader(io.StringIO(out))]
     assert copied == ["'=h", "'=1+1", "'@SUM(A1)", "'-2+3", "'+cmd", *cells[4:]]
 
 
 @pytest.mark.parametrize(
     "command",
     [
-        "fit x.csv --features a --target b -o x.csv",
+        "fit model.npz --features a --target b -o model.npz",
         "predict model.npz x.csv -o ./x.csv",
         "predict model.npz x.csv -o model.npz",
         "export model.npz -o model.npz",
