@@ -8,6 +8,7 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-DEDGECORE_AVX512"]
@@ -24,6 +25,16 @@ TARGETS = {
 GNU_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
 # A tile keeps its sums in registers only if its constant sizes reach its loops.
 ALWAYS_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
+KERNELS = ("_prune", "_gd", "_linear", "_target")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "cpow": True,
+    "auto_pickle": False,
+}
 GENERATED = Path("build", "cython")
 SOURCES = sorted(str(p) for p in Path("edgecore").rglob("*") if p.suffix in {".h", ".pxd", ".pxi"})
 
@@ -55,36 +66,40 @@ class Build(build_ext):
     def build_extensions(self) -> None:
         """Build the modules that this compiler can."""
         self.parallel = os.cpu_count()
-        if self.compiler.compiler_type != "unix":
-            self.extensions = [e for e in self.extensions if e.name not in VECTOR_MODULES]
+        if not self.speaks_gnu_c():
+            portable = {f"edgecore.{name}" for name in (*KERNELS, "_tiles_portable")}
+            self.extensions = [module for module in self.extensions if module.name in portable]
             for module in self.extensions:
                 module.extra_compile_args = []
         super().build_extensions()
 
+    def speaks_gnu_c(self) -> bool:
+        """Ask the vector header whether this compiler has the extensions of gcc and clang."""
+        probe = GENERATED / "probe.c"
+        probe.write_text('#include "_simd.h"\n#ifndef GNU_C\n#error portable build only\n#endif\n')
+        try:
+            self.compiler.compile([str(probe)], self.build_temp, include_dirs=["edgecore"])
+        except CompileError:
+            return False
+        return True
 
-# The interpreter's own triplet, since a 32-bit Python often runs on a 64-bit kernel.
-machine = (sysconfig.get_config_var("HOST_GNU_TYPE") or "").split("-")[0]
-vector_targets = TARGETS.get(machine, {})
-VECTOR_MODULES = {f"edgecore._tiles_{target}" for target in vector_targets}
 
-setup(
-    cmdclass={"build_ext": Build},
-    ext_modules=cythonize(
-        [
-            extension(name, Path("edgecore", f"{name}.pyx"), [])
-            for name in ("_prune", "_gd", "_linear", "_target")
-        ]
-        + [tiles(target, flags) for target, flags in {"portable": [], **vector_targets}.items()],
-        build_dir=str(GENERATED),
-        include_path=[".", "edgecore"],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "initializedcheck": False,
-            "cdivision": True,
-            "cpow": True,
-            "auto_pickle": False,
-        },
-    ),
-)
+def main() -> None:
+    """Build for the interpreter's own triplet: a 32-bit Python often runs on a 64-bit kernel."""
+    machine = (sysconfig.get_config_var("HOST_GNU_TYPE") or "").split("-")[0]
+    targets = {"portable": [], **TARGETS.get(machine, {})}
+    modules = [extension(name, Path("edgecore", f"{name}.pyx"), []) for name in KERNELS]
+    modules += [tiles(target, flags) for target, flags in targets.items()]
+    setup(
+        cmdclass={"build_ext": Build},
+        ext_modules=cythonize(
+            modules,
+            build_dir=str(GENERATED),
+            include_path=[".", "edgecore"],
+            compiler_directives=DIRECTIVES,
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()

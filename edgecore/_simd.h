@@ -7,7 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(EDGECORE_PLAIN_C) /* which tests what other compilers get */
+#define GNU_C
 #define OP static inline __attribute__((always_inline))
 #define prefetch(p) __builtin_prefetch((const void *)(p), 0, 2)
 #else
@@ -17,7 +18,7 @@
 
 /* The best x86 build that this CPU and its operating system can run, as a place in cpu.py's list. */
 OP int x86_level(void) {
-#if defined(__GNUC__) && defined(__x86_64__)
+#if defined(GNU_C) && defined(__x86_64__)
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
         !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) return 1;
@@ -204,7 +205,7 @@ OP void f_transpose(vf *v) {
 #else /* ------------------------------------------------- portable: loops for the compiler */
 
 enum { F_LANES = 4, D_LANES = 2, TILE_VECTORS = 2, INT16_IS_FASTER = 0 };
-#if defined(__GNUC__) /* vector types stay in registers; structs would not */
+#if defined(GNU_C) /* vector types stay in registers; structs would not */
 typedef float vf __attribute__((vector_size(16)));
 typedef double vd __attribute__((vector_size(16)));
 typedef int32_t vi __attribute__((vector_size(16)));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -58,7 +59,9 @@ def prune_predict(
     kept = ties.select_rows(W, ratio)
     labeller = Labeller(W, kept, kept, d, bias, ties.winner, n)
     labels = labeller.quick(X)
-    return _label(labeller, Found(X, kept, kept, None)) if labels is None else labels
+    return (
+        _label(labeller, Found(as_matrix(X, "X"), kept, kept, None)) if labels is None else labels
+    )
 
 
 def _label(labeller: Labeller, found: Found) -> NDArray[np.intp]:
@@ -90,6 +93,15 @@ def _vector(value: NDArray[Any], length: int, name: str, per: str) -> NDArray[An
     if value.shape != (length,):
         raise ValueError(f"{name} is {value.shape}, but it needs one entry per {per}: ({length},)")
     return _frozen(value)
+
+
+def _own_classes(classes: ArrayLike, c: int) -> NDArray[Any] | None:
+    """Return the labels, or None if they are the classes' indices, which need no look-up."""
+    labels = _vector(np.array(classes), c, "classes", "class")
+    listed = labels.tolist()
+    if len(set(listed)) < c:
+        raise ValueError(f"classes has {Counter(listed).most_common(1)[0][0]!r} more than once")
+    return None if labels.dtype == np.intp and listed == list(range(c)) else labels
 
 
 class PrunedClassifier:
@@ -133,9 +145,7 @@ class PrunedClassifier:
         if bias is not None:
             bias = _vector(as_numbers(bias, "bias").astype(np.float64), c, "bias", "class")
             require_finite(bias, "bias")
-        self._classes = (
-            None if classes is None else _vector(np.array(classes), c, "classes", "class")
-        )
+        self._classes = None if classes is None else _own_classes(classes, c)
         self._names = (
             None if feature_names is None else unique_names(feature_names, "feature_names")
         )

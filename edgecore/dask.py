@@ -46,7 +46,7 @@ def fit(model: MomentumRegressor, X: Any, y: Any, quality: Any = None) -> Moment
 
 
 def predict(model: MomentumRegressor | PrunedClassifier, X: Any) -> Any:
-    """Return a lazy Dask array of the model's predictions or labels, blocked like the rows of `X`."""
+    """Return a lazy Dask array of predictions or labels, blocked like the rows of `X`."""
     is_array = isinstance(X, dask.array.Array)
     blocks = _row_blocks(X, "X", X)
     nothing = model.predict(np.empty((0, X.shape[1])) if is_array else X._meta)

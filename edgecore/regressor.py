@@ -353,7 +353,7 @@ class MomentumRegressor:
         return {name: getattr(self, name) for name in _SETTINGS}
 
     def set_params(self, **settings: Any) -> MomentumRegressor:
-        """Change settings, and return the model. It keeps its rows, and retrains when next asked."""
+        """Change settings and return the model, which keeps its rows and retrains when asked."""
         for name in settings.keys() - _SETTINGS:
             raise ValueError(f"{name!r} is not a setting; they are {', '.join(_SETTINGS)}")
         vars(self).update(settings)

@@ -58,9 +58,7 @@ def select_rows(W: NDArray[Any], ratio: float) -> NDArray[np.intp]:
     kept = _prune.select_rows(W, pruned_count(ratio, len(W)), smallest)
     if kept is None:
         require_finite(W, "W")
-        with np.errstate(over="ignore"):
-            row = np.abs(W).sum(axis=1).argmax()
-        raise ValueError(f"the L1 norm of row {row} of W overflows float64; scale W down")
+        return select_rows(W * 2.0**-40, ratio)  # a norm overflowed; this keeps their order
     return kept
 
 

@@ -82,7 +82,8 @@ def read_batch(
 ) -> Training:
     """Summarise one batch, whose columns must match the `earlier` ones if there are any."""
     if sample_weight is None and columns is None:
-        rows = _gd.quick_scan(X, y, quality, NARROW, PIECE_CELLS, earlier and earlier.summary)
+        like = None if earlier is None else earlier.summary
+        rows = _gd.quick_scan(X, y, quality, NARROW, PIECE_CELLS, like)
         if rows is not None:
             return Training(rows, len(y) - rows.count, y.ndim == 1)
     found, names = _features(X, columns, earlier)
@@ -98,7 +99,7 @@ def read_batch(
 
 
 def _features(
-    X: object, columns: Columns | None, earlier: Training | None
+    X: Any, columns: Columns | None, earlier: Training | None
 ) -> tuple[Found, Names | None]:
     if earlier is not None:
         d = earlier.summary.n_features
@@ -115,7 +116,7 @@ def _features(
             raise ValueError(
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
-    d = len(names) if names else np.shape(X)[1]
+    d = len(names) if names else X.shape[1]
     return find(X, np.arange(d), d, names, columns), names
 
 

@@ -1,0 +1,23 @@
+# Sourced by the scripts beside it. They run from the checkout's root and write only to $WORK.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+unset PYTHONPATH EDGECORE_CPU EDGECORE_NUM_THREADS
+WORK=$(mktemp -d)
+trap 'rm -rf "$WORK"' EXIT
+
+step() { printf '\n=== %s\n' "$*"; }
+
+# Install whichever of these Debian packages are missing.
+need() {
+    if [ "$(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2>&1 | sort -u)" != installed ]; then
+        local sudo=$([ "$(id -u)" = 0 ] || echo sudo)
+        $sudo apt-get update -qq
+        $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+    fi
+}
+
+# Copy the tracked files to a new folder, so that no build sees another's objects.
+fresh_copy() {
+    mkdir -p "$1"
+    git ls-files -z | xargs -0 cp --parents -t "$1"
+}

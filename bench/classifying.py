@@ -1,0 +1,238 @@
+"""The classifying rows: inputs, peers, and the check of everyone's labels."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import limits
+import numpy as np
+import reference
+from harness import Call, Result, race
+
+import edgecore
+
+SHAPES = [
+    (1, 64, 10, 0.25),
+    (64, 64, 64, 0.25),
+    (1, 2048, 1000, 0.5),
+    (256, 561, 6, 0.5),
+    (1_000_000, 64, 10, 0.25),
+    (100_000, 64, 64, 0.5),
+    (10_000, 512, 100, 0.3),
+    (2048, 2048, 1000, 0.5),
+]
+OTHERS = [
+    (179_700, 64, 10, 0.25, "float32", "digits"),
+    (100_000, 64, 64, 0.5, "float32", "raw sensors"),
+    (100_000, 64, 64, 0.5, "float32", "by column"),
+    (1_000_000, 64, 10, 0.25, "float64", "by column"),
+    (1_000_000, 64, 10, 0.25, "uint8", ""),
+    (1_000_000, 64, 10, 0.25, "int16", ""),
+    (1_000_000, 64, 10, 0.25, "float16", ""),
+    (1_000_000, 64, 2, 0.25, "float32", ""),
+    (20_000, 2048, 10, 0.98, "float32", ""),
+    (100_000, 64, 64, 0.5, "float32", "ties"),
+]
+BLOCK_CELLS = 65_536
+
+
+class Case(NamedTuple):
+    n: int
+    d: int
+    c: int
+    ratio: float
+    dtype: str
+    kind: str = ""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.n:,} × {self.d:,} × {self.c:,}, {self.ratio}, {self.dtype} {self.kind}".strip()
+        )
+
+
+def cases(seed: int | None) -> list[Case]:
+    """Return the fixed rows, or twenty drawn from `seed`."""
+    if seed is None:
+        return [Case(*shape, dtype) for shape in SHAPES for dtype in ("float32", "float64")] + [
+            Case(*row) for row in OTHERS
+        ]
+    rng, drawn = np.random.default_rng(seed), []
+    while len(drawn) < 20:
+        n, d, c = (
+            int(size) for size in np.exp(rng.uniform(np.log([1, 8, 2]), np.log([1e6, 2048, 1000])))
+        )
+        if n * d <= 64e6 and n * d * c <= 4e9 and n * c <= 64e6:
+            ratio = round(rng.uniform(0, 0.9), 2)
+            drawn.append(Case(n, d, c, ratio, str(rng.choice(["float32", "float64"]))))
+    return drawn
+
+
+def make_input(case: Case) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    X, W = rng.standard_normal((case.n, case.d)), rng.standard_normal((case.d, case.c))
+    if case.kind == "digits":
+        from sklearn.datasets import load_digits
+        from sklearn.linear_model import LogisticRegression
+
+        X, y = load_digits(return_X_y=True)
+        W = LogisticRegression(fit_intercept=False, max_iter=2000).fit(X, y).coef_.T
+        X = np.resize(X, (case.n, case.d))
+    elif case.kind == "raw sensors":
+        units = 10 ** rng.uniform(-3, 3, case.d)
+        X, W = (X + 3) * units, W / units[:, None]
+    elif case.kind == "ties":
+        X, W = rng.integers(-2, 3, X.shape), rng.integers(-2, 3, W.shape)
+    elif "int" in case.dtype:
+        X = rng.integers(np.iinfo(case.dtype).min, np.iinfo(case.dtype).max, X.shape)
+    X = X.astype(case.dtype, order="F" if case.kind == "by column" else "C")
+    return X, W.astype("float64" if case.dtype == "float64" else "float32", order="C")
+
+
+def numpy_kept(W: np.ndarray, count: int) -> np.ndarray:
+    kept = np.abs(W).sum(axis=1).argpartition(max(count - 1, 0))[count:]
+    kept.sort()
+    return kept
+
+
+def zeroed(W: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    result = np.zeros(W.shape, W.dtype)
+    result[kept] = W.take(kept, 0)
+    return result
+
+
+def in_blocks(label: Callable[..., np.ndarray], X: np.ndarray, *model: np.ndarray) -> np.ndarray:
+    step = max(256, BLOCK_CELLS // max(X.shape[1], model[0].shape[1]))
+    labels = np.empty(len(X), np.intp)
+    for start in range(0, len(X), step):
+        labels[start : start + step] = label(X[start : start + step], *model)
+    return labels
+
+
+def numpy_peers(X: np.ndarray, W: np.ndarray, count: int, one_shot: bool) -> dict[str, Call]:
+    by_row, same_type = X.flags.c_contiguous, X.dtype == W.dtype
+
+    def by_take(X: np.ndarray, W_kept: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        X = X.take(kept, 1) if by_row else X[:, kept]
+        return (X if same_type else X.astype(W.dtype)).dot(W_kept).argmax(1)
+
+    def by_zeros(X: np.ndarray, W_zeroed: np.ndarray) -> np.ndarray:
+        return (X if same_type else X.astype(W.dtype)).dot(W_zeroed).argmax(1)
+
+    def taken() -> tuple[np.ndarray, ...]:
+        kept = numpy_kept(W, count)
+        return W.take(kept, 0), kept
+
+    ways = {
+        "NumPy take": (by_take, taken),
+        "NumPy zeroed": (by_zeros, lambda: (zeroed(W, numpy_kept(W, count)),)),
+    }
+    if len(X) > 256:
+        ways |= {f"{name}, blocks": (partial(in_blocks, f), p) for name, (f, p) in ways.items()}
+    return {
+        name: (lambda f=f, p=prepare: f(X, *p())) if one_shot else partial(f, X, *prepare())
+        for name, (f, prepare) in ways.items()
+    }
+
+
+def onnx_peer(X: np.ndarray, W: np.ndarray, count: int, one_shot: bool, threads: int) -> Call:
+    import onnxruntime
+    from onnx import helper, numpy_helper
+
+    def prepare() -> dict[str, np.ndarray]:
+        kept = numpy_kept(W, count)
+        return {"kept": kept, "W": W.take(kept, 0)}
+
+    def described(name: str, dtype: np.dtype) -> object:
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
+
+    fed, constant = (prepare(), {}) if one_shot else ({}, prepare())
+    graph = helper.make_graph(
+        [
+            helper.make_node("Gather", ["X", "kept"], ["taken"], axis=1),
+            helper.make_node(
+                "Cast", ["taken"], ["cast"], to=helper.np_dtype_to_tensor_dtype(W.dtype)
+            ),
+            helper.make_node("MatMul", ["cast", "W"], ["scores"]),
+            helper.make_node("ArgMax", ["scores"], ["labels"], axis=1, keepdims=0),
+        ],
+        "pruned",
+        [described(name, value.dtype) for name, value in {"X": X, **fed}.items()],
+        [described("labels", np.dtype(np.int64))],
+        [numpy_helper.from_array(value, name) for name, value in constant.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return lambda: session.run(None, {"X": X, **(prepare() if one_shot else {})})[0]
+
+
+def torch_peer(X: np.ndarray, W: np.ndarray, count: int, one_shot: bool, threads: int) -> Call:
+    import torch
+
+    torch.set_num_threads(threads)
+    samples, weights = torch.from_numpy(X), torch.from_numpy(W)
+
+    def prepare() -> tuple[torch.Tensor, torch.Tensor]:
+        kept = torch.linalg.vector_norm(weights, 1, 1).topk(len(W) - count).indices.sort().values
+        return weights.index_select(0, kept), kept
+
+    def label(W_kept: torch.Tensor, kept: torch.Tensor) -> np.ndarray:
+        return samples.index_select(1, kept).to(W_kept.dtype).mm(W_kept).max(1).indices.numpy()
+
+    return (lambda: label(*prepare())) if one_shot else partial(label, *prepare())
+
+
+def run(case: Case, threads: int, rounds: int) -> Iterator[Result]:
+    """Time `model.predict`, then the one-shot `prune_predict`."""
+    X, W = make_input(case)
+    model, ratio = edgecore.prune(W, case.ratio), case.ratio
+    count, expected = case.d - len(model.kept_), reference.labels(X, W, ratio)
+    limit = limits.classifying(X, model.kept_, case.c, threads)
+    calls = {
+        "predict": partial(model.predict, X),
+        "one-shot": partial(edgecore.prune_predict, X, W, ratio),
+    }
+    for interface, ours in calls.items():
+        one_shot = interface == "one-shot"
+        peers = numpy_peers(X, W, count, one_shot)
+        for name, package, peer in (
+            ("ONNX Runtime", "onnxruntime", onnx_peer),
+            ("PyTorch", "torch", torch_peer),
+        ):
+            if importlib.util.find_spec(package):
+                peers[name] = peer(X, W, count, one_shot, threads)
+        if (ours() != expected).any():
+            raise AssertionError(f"edgecore's labels are wrong on {case}")
+        for name, call in peers.items():  # a peer's rounding, or its cut of equal norms, may differ
+            if case.kind != "ties" and (call() == expected).mean() < 0.98:
+                raise AssertionError(f"{name} does another job on {case}")
+        goal = 1 / 5 if case.kind == "ties" else 2
+        yield race(f"{case}, {interface}", ours, peers, limit, rounds, goal)
+
+
+def run_scores(case: Case, threads: int, rounds: int) -> Iterator[Result]:
+    """Time `decision_function` and `predict_proba`, whose goal is NumPy's float64 speed."""
+    X, W = make_input(case)
+    model = edgecore.prune(W, case.ratio)
+    kept, W_kept, W_zeroed = model.kept_, W[model.kept_], zeroed(W, model.kept_)
+    scores = {
+        "NumPy take": lambda: X.take(kept, 1).dot(W_kept),
+        "NumPy zeroed": lambda: X.dot(W_zeroed),
+    }
+
+    def softmax(call: Call) -> np.ndarray:
+        shares = call()
+        shares -= shares.max(1, keepdims=True)
+        np.exp(shares, shares)
+        shares /= shares.sum(1, keepdims=True)
+        return shares
+
+    limit = max(limits.read_time(X, threads), case.n * W_kept.size / limits.peak_rate(64, threads))
+    for method, peers in (
+        (model.decision_function, scores),
+        (model.predict_proba, {name: partial(softmax, call) for name, call in scores.items()}),
+    ):
+        np.testing.assert_allclose(method(X), peers["NumPy take"](), atol=1e-9)
+        yield race(f"{case}, {method.__name__}", partial(method, X), peers, limit, rounds, goal=1)

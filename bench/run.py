@@ -1,0 +1,69 @@
+"""Time edgecore beside its peers, and print Markdown tables. A ✗ marks a row short of its goal."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they can only slow the peers
+    os.environ.pop(variable, None)
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # for the reference
+
+TABLES = ("classifying", "scores", "training")
+
+
+def results(table: str, threads: int, options: argparse.Namespace) -> Iterator[object]:
+    import classifying
+    import training
+
+    module = training if table == "training" else classifying
+    run = classifying.run_scores if table == "scores" else module.run
+    rounds = 3 if options.quick else 7
+    for case in module.cases(options.seed):
+        plain = case.dtype == "float64" and str(case).endswith("float64")
+        if options.match in str(case) and (plain or not (options.quick or table == "scores")):
+            yield from run(case, threads, rounds)
+    if table == "training" and options.seed is None and options.match in "stream":
+        yield from training.run_stream(threads, rounds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)} (default: all)")
+    parser.add_argument("--quick", action="store_true", help="float64 rows on one thread")
+    parser.add_argument("--seed", type=int, help="draw shapes from this seed instead")
+    parser.add_argument("--threads", type=int, nargs="+", help="default: 1, then all")
+    parser.add_argument("--match", default="", help="only the inputs whose name has this text")
+    parser.add_argument("--chart", type=Path, help="draw the one-thread speed-ups to this file")
+    options = parser.parse_args()
+    if unknown := set(options.tables) - set(TABLES):
+        parser.error(f"there is no table {unknown.pop()!r}")
+
+    import harness
+    import scipy.linalg  # noqa: F401 - its own BLAS must be loaded before threads are limited
+    from threadpoolctl import threadpool_limits
+
+    import edgecore
+
+    print(harness.machine())
+    tables = options.tables or [table for table in TABLES if table != "scores" or not options.quick]
+    counts = options.threads or ([1] if options.quick else sorted({1, edgecore.get_num_threads()}))
+    one_thread = []
+    for table in tables:
+        for threads in counts:
+            edgecore.set_num_threads(threads)
+            print(f"\n### {table.capitalize()}, {threads} thread{'s' * (threads > 1)}\n")
+            print(harness.HEADER)
+            with threadpool_limits(threads):
+                for result in results(table, threads, options):
+                    print(result, flush=True)
+                    one_thread += [result] * (threads == 1)
+    if options.chart:
+        import chart
+
+        chart.draw(one_thread, options.chart)
+
+
+if __name__ == "__main__":
+    main()

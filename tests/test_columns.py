@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+import edgecore
+from edgecore import MomentumRegressor
+
+pd = pytest.importorskip("pandas")
+
+
+@pytest.fixture
+def frame(rng):
+    return pd.DataFrame(rng.normal(size=(50, 4)), columns=list("abcd"))
+
+
+@pytest.fixture
+def classifier(rng):
+    W = rng.normal(size=(4, 3)) * [[1], [1e-3], [1], [1]]
+    return edgecore.prune(W, 0.25, feature_names=list("abcd"))
+
+
+def test_a_classifier_needs_only_its_kept_columns_in_any_order(frame, classifier):
+    expected = classifier.decision_function(frame.to_numpy())
+    for data in (frame[list("dcba")], frame[list("cda")], frame.assign(b="off", when="noon")):
+        assert (classifier.decision_function(data) == expected).all()
+        assert (classifier.predict(data) == expected.argmax(axis=1)).all()
+
+
+def test_an_arrow_table_is_matched_by_name(frame, classifier):
+    table = pytest.importorskip("pyarrow").table(frame[list("dca")])
+    assert (classifier.predict(table) == classifier.predict(frame.to_numpy())).all()
+
+
+def test_an_array_of_the_kept_columns_must_say_which_they_are(frame, classifier):
+    some, expected = frame[list("dac")].to_numpy(), classifier.predict(frame)
+    assert (classifier.predict(some, columns=list("dac")) == expected).all()
+    assert (classifier.predict(some, columns=[3, 0, 2]) == expected).all()
+    with pytest.raises(ValueError, match="say which they are with columns="):
+        classifier.predict(some)
+    with pytest.raises(ValueError, match="no column 2"):
+        classifier.predict(some, columns=[3, 0, 1])
+
+
+def test_a_missing_repeated_or_bad_column_is_named(frame, classifier):
+    with pytest.raises(ValueError, match="no column 'c'"):
+        classifier.predict(frame[list("abd")])
+    with pytest.raises(ValueError, match="'a' more than once"):
+        classifier.predict(frame[list("aacd")])
+    with pytest.raises(ValueError, match="column 'd' of X must hold numbers"):
+        classifier.predict(frame.assign(d="x"))
+    frame.loc[7, "d"] = np.nan
+    with pytest.raises(ValueError, match=r"row 7, column 2 \('d'\)"):
+        classifier.predict(frame.assign(b="off")[list("badc")])
+
+
+def test_a_regressor_matches_later_batches_and_targets_by_name(frame, rng):
+    Y = pd.DataFrame(rng.normal(size=(50, 2)), columns=["u", "v"])
+    whole = MomentumRegressor().fit(frame, Y)
+    first = MomentumRegressor().fit(frame[:20], Y[:20])
+    shuffled = frame[20:][list("dbca")], Y[20:][["v", "u"]]
+    merged = first.merge(MomentumRegressor().fit(*shuffled))
+    for model in (merged, first.partial_fit(*shuffled)):
+        assert model.feature_names_in_.tolist() == list("abcd")
+        np.testing.assert_allclose(model.coef_, whole.coef_)
+        np.testing.assert_allclose(model.predict(frame[list("cabd")]), whole.predict(frame))
+    with pytest.raises(ValueError, match="no column 'a'"):
+        whole.partial_fit(frame[list("bcd")], Y)
+    with pytest.raises(ValueError, match="differ in their columns"):
+        whole.merge(MomentumRegressor().fit(frame.rename(columns={"a": "z"}), Y))
+
+
+def test_missing_cells_of_a_nullable_column_are_ignored_in_dirty_rows(frame):
+    quality = frame["a"] > 0
+    holed = frame.astype("Float64").where(quality, axis=0)
+    expected = MomentumRegressor().fit(frame[quality][list("abc")], frame[quality]["d"]).coef_
+    model = MomentumRegressor().fit(holed[list("abc")], holed["d"], quality)
+    np.testing.assert_allclose(model.coef_, expected)

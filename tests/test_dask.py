@@ -1,0 +1,81 @@
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+import reference
+
+import edgecore
+from edgecore import MomentumRegressor
+
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+
+@pytest.fixture
+def log(rng):
+    X = rng.normal(size=(600, 5)) + 1e6
+    quality = rng.random(600) > 0.2
+    quality[:40] = False
+    return X, X @ rng.normal(size=5) + rng.normal(size=600), quality
+
+
+def test_arrays_with_any_chunks_train_and_predict_as_numpy_does(log):
+    X, y, quality = log
+    arrays = da.from_array(X, (35, 2)), da.from_array(y, 77), da.from_array(quality, 600)
+    model = edgecore.dask.fit(MomentumRegressor(l2=0.1).fit([[1]], [1]), *arrays)
+    predictions = edgecore.dask.predict(model, arrays[0])
+    assert predictions.shape == (600,)
+    reference.assert_predictions(predictions.compute(), X, y, X, quality, l2=0.1)
+    assert model.rows_dropped_ == np.count_nonzero(~quality)
+
+
+def test_frames_are_matched_by_name(log, rng):
+    X, y, quality = log
+    frame = dd.from_dict({**dict(zip("abcde", X.T, strict=True)), "y": y, "q": quality}, 7)
+    model = edgecore.dask.fit(MomentumRegressor(), frame[list("abcde")], frame["y"], frame["q"])
+    predictions = edgecore.dask.predict(model, frame[list("qedcba")]).compute()
+    reference.assert_predictions(predictions, X, y, X, quality)
+    W, classes = rng.normal(size=(5, 3)), np.array(["u", "v", "w"])
+    classifier = edgecore.prune(W, 0.4, classes=classes, feature_names=list("abcde"))
+    labels = edgecore.dask.predict(classifier, frame).compute()
+    assert (labels == classes[reference.labels(X, W, 0.4)]).all()
+
+
+def test_bad_input_names_its_block_and_leaves_the_model(log):
+    X, y, _ = log
+    model = MomentumRegressor().fit(X, y)
+    X[205, 1] = np.nan
+    with pytest.raises(ValueError, match=r"block 2.*row 5, column 1"):
+        edgecore.dask.fit(model, da.from_array(X, 100), da.from_array(y))
+    with pytest.raises(ValueError, match=r"\(600, 5\) but y is \(599,\)"):
+        edgecore.dask.fit(model, da.from_array(X), da.from_array(y[1:]))
+    assert model.rows_used_ == 600
+
+
+def test_a_worker_killed_mid_run_loses_no_row(log, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    X, y, quality = log
+    marker = tmp_path / "killed"
+
+    def die_once(block, block_id=None):
+        time.sleep(0.01)
+        if block_id[0] == 10 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    arrays = [da.from_array(X, (30, 5)).map_blocks(die_once, meta=X[:0])]
+    arrays += [da.from_array(y), da.from_array(quality)]
+    with (
+        distributed.LocalCluster(
+            n_workers=2, processes=True, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        distributed.Client(cluster),
+    ):
+        model = edgecore.dask.fit(MomentumRegressor(), *arrays)
+        predictions = edgecore.dask.predict(model, da.from_array(X, 100)).compute()
+    assert marker.exists()
+    assert model.rows_used_ == quality.sum()
+    reference.assert_predictions(predictions, X, y, X, quality)

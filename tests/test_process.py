@@ -1,0 +1,181 @@
+"""What a process sees: imports, the environment, threads, forks, signals and memory."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import awkward
+import numpy as np
+import pytest
+import reference
+
+import edgecore
+from edgecore import MomentumRegressor
+
+
+def run(program, **variables):
+    """Return what a program prints, after `import edgecore, numpy as np`."""
+    ours = ("EDGECORE_", "OMP_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    source = "import edgecore, numpy as np\n" + textwrap.dedent(program)
+    done = subprocess.run(
+        [sys.executable, "-c", source],
+        env=env | variables,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    return (done.stdout + done.stderr * bool(done.returncode)).strip()
+
+
+def test_importing_and_both_jobs_load_nothing_but_numpy():
+    loaded = run("""
+        import sys
+        edgecore.prune([[1, 2]], 0).predict([[1]]), edgecore.fit_predict([[1]], [1], [[1]])
+        print(*{name.split(".")[0] for name in sys.modules} - sys.stdlib_module_names)
+    """)
+    assert {name for name in loaded.split() if not name.startswith(("_", "cython_"))} <= {
+        "edgecore",
+        "numpy",
+        "sitecustomize",
+    }
+
+
+def test_edgecore_cpu_forces_a_path_and_one_that_cannot_run_is_an_error():
+    assert run("print(edgecore.cpu_path())", EDGECORE_CPU="portable") == "portable"
+    other = "avx2" if "neon" in edgecore.cpu.available_paths() else "neon"
+    output = run("edgecore.prune_predict([[1]], [[1]], 0)", EDGECORE_CPU=other)
+    assert f"ValueError: EDGECORE_CPU is '{other}', but this CPU runs only portable" in output
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, str(len(os.sched_getaffinity(0)))),
+        ({"OMP_NUM_THREADS": "5,2"}, "5"),
+        ({"OMP_NUM_THREADS": "5", "EDGECORE_NUM_THREADS": "3"}, "3"),
+        ({"EDGECORE_NUM_THREADS": "many"}, "is 'many'; it must be from 1 to 1024"),
+    ],
+)
+def test_the_environment_sets_the_thread_count(variables, expected):
+    assert run("print(edgecore.get_num_threads())", **variables).endswith(expected)
+
+
+def test_small_calls_start_no_thread_and_a_forked_child_starts_its_own():
+    output = run(
+        """
+        import os, threading
+        model, X = edgecore.prune(np.eye(20), 0), np.tile(np.eye(20), (20_000, 1))
+        model.predict(X[:200])
+        print(threading.active_count(), model.predict(X).sum(), threading.active_count(), flush=True)
+        if os.fork() == 0:
+            print(model.predict(X).sum(), threading.active_count(), flush=True)
+            os._exit(0)
+        os.wait()
+        """,
+        EDGECORE_NUM_THREADS="2",
+    )
+    assert output.split() == ["1", "3800000", "2", "3800000", "2"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "edgecore.prune(rng.random((2000, 2000)), 0).predict(rows(10**8, 2000))",
+        "edgecore.fit_predict(rows(10**10, 500), rows(10**10, 1), rows(1, 500))",
+        "edgecore.fit_predict(X := rng.random((999, 999)), X[0], X, n_iter=10**8)",
+    ],
+)
+def test_ctrl_c_stops_a_call_that_would_take_hours(call):
+    output = run(f"""
+        import os, signal, threading
+        rng = np.random.default_rng(0)
+        def rows(n, d):
+            return np.broadcast_to(rng.random(d), (n, d))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.4, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print("stopped", edgecore.prune_predict(rows(10**5, 2), [[0, 1], [0, 1]], 0).sum())
+    """)
+    assert output == "stopped 100000"
+
+
+def test_many_threads_share_one_new_model(rng):
+    X, W, bias = awkward.short_decimals(rng, 3000, 20, 30)
+    model, expected = edgecore.prune(W, 0.2), reference.labels(X, W, 0.2, bias)
+    with ThreadPoolExecutor(8) as pool:
+        for labels in pool.map(model.predict, [X[:n] for n in (1, 70, 3000) * 8]):
+            assert (labels == expected[: len(labels)]).all()
+
+
+@pytest.fixture
+def eager_switching():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(before)
+
+
+@pytest.mark.usefixtures("eager_switching")
+def test_a_reader_sees_the_old_model_or_the_new_one(rng):
+    X, y = rng.normal(size=(2000, 3)), rng.normal(size=2000)
+    batches = [(X[i : i + 4], y[i : i + 4]) for i in range(0, 2000, 4)]
+    alone, model = MomentumRegressor(), MomentumRegressor().partial_fit(*batches[0])
+    possible = {alone.partial_fit(*batch).predict(X[:2]).tobytes() for batch in batches}
+    writer = threading.Thread(target=lambda: [model.partial_fit(*batch) for batch in batches[1:]])
+    seen = {model.predict(X[:2]).tobytes()}
+    writer.start()
+    while writer.is_alive():
+        seen.add(model.predict(X[:2]).tobytes())
+    assert seen <= possible
+
+
+@pytest.mark.usefixtures("eager_switching")
+def test_threads_that_update_one_model_lose_no_row(rng):
+    X, y, model = rng.normal(size=(3, 2)), rng.normal(size=3), MomentumRegressor()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: model.partial_fit(X, y), range(2000)))
+    assert model.rows_used_ == 6000
+
+
+def test_an_array_of_more_than_two_billion_elements(rng):
+    n, d = 2**31 // 4096 + 70, 4096
+    X = np.zeros((n, d), np.uint8)  # its untouched pages take no memory
+    X[-70:, -3:] = rng.integers(0, 256, (70, 3))
+    W = np.r_[np.zeros((d - 3, 3)), np.eye(3)]
+    labels = edgecore.prune_predict(X, W, (d - 3) / d)
+    assert (labels == X[:, -3:].argmax(axis=1)).all()
+    model = MomentumRegressor().fit(X[:, -3:], 2.0 * X[:, -1] + 1)
+    np.testing.assert_allclose([*model.coef_, model.intercept_], [0, 0, 2, 1], atol=1e-9)
+
+
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan holds freed memory")
+def test_a_million_calls_leak_nothing():
+    growth = run("""
+        import resource
+        rng = np.random.default_rng(0)
+        X, W = rng.integers(0, 4, (8, 40)) / 10, rng.integers(0, 4, (40, 30)) / 10
+        model, bad = edgecore.prune(W, 0.5), np.full((1, 40), np.nan)
+        narrow, y, stream = X[:, :3], X[:, 3], edgecore.MomentumRegressor()
+
+        def calls(rounds):
+            for i in range(rounds):
+                model.predict(X[:1]), model.predict_proba(X[:1]), model.predict(X[:2])
+                stream.partial_fit(narrow, y).predict(narrow)
+                if i % 10 == 0:
+                    edgecore.prune_predict(X, W, 0.5), edgecore.fit_predict(X, y, X, l2=1)
+                    try:
+                        model.predict(bad)
+                    except ValueError:
+                        pass
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+        before = calls(1000)
+        print(calls(200_000) - before)
+    """)
+    assert int(growth) < 300  # kB: 16 bytes for each of the rarest calls would exceed it
