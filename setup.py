@@ -23,6 +23,7 @@ TARGETS = {
 # Set here because CFLAGS in the environment replaces Python's own. Without contraction, the
 # lossless sums round alike on every CPU.
 GNU_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+GNU_FLAGS += ["-Wno-unused-function"]  # Cython emits converters that nothing calls
 # A tile keeps its sums in registers only if its constant sizes reach its loops.
 ALWAYS_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
 KERNELS = ("_prune", "_gd", "_linear", "_target")

@@ -205,8 +205,8 @@ def run(case: Case, threads: int, rounds: int) -> Iterator[Result]:
                 peers[name] = peer(X, W, count, one_shot, threads)
         if (ours() != expected).any():
             raise AssertionError(f"edgecore's labels are wrong on {case}")
-        for name, call in peers.items():  # a peer's rounding, or its cut of equal norms, may differ
-            if case.kind != "ties" and (call() == expected).mean() < 0.98:
+        for name, call in peers.items():  # float32 may cut close norms another way
+            if case.kind != "ties" and (call() == expected).mean() < 0.8:
                 raise AssertionError(f"{name} does another job on {case}")
         goal = 1 / 5 if case.kind == "ties" else 2
         yield race(f"{case}, {interface}", ours, peers, limit, rounds, goal)

@@ -8,6 +8,7 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport malloc
+from libc.string cimport memset
 
 from edgecore._table cimport FLOAT16, FLOAT32, FLOAT64, INT16, UINT8, Kind, Matrix, index, item_size
 
@@ -53,7 +54,7 @@ cdef inline Matrix view(cnp.ndarray array) except *:
         raise TypeError("the kernels cannot read this array in place")
     cdef Matrix m
     cdef bint flat = cnp.PyArray_NDIM(array) == 1
-    m.kind = <Kind>kind
+    m.kind, m.next_address, m.next_rows = <Kind>kind, 0, 0
     m.data = <const char*>cnp.PyArray_DATA(array)
     m.rows, m.row_step = cnp.PyArray_DIM(array, 0), cnp.PyArray_STRIDE(array, 0)
     m.columns = 1 if flat else cnp.PyArray_DIM(array, 1)
@@ -67,6 +68,12 @@ cdef inline Matrix view(cnp.ndarray array) except *:
 cdef inline cnp.ndarray new_vector(index count, int number):
     cdef cnp.npy_intp length = count
     return cnp.PyArray_EMPTY(1, &length, number, 0)
+
+
+cdef inline cnp.ndarray zeros(index count):
+    cdef cnp.ndarray vector = new_vector(count, cnp.NPY_DOUBLE)
+    memset(cnp.PyArray_DATA(vector), 0, 8 * count)
+    return vector
 
 
 cdef inline cnp.ndarray new_matrix(index rows, index columns, int number, index size):

@@ -18,8 +18,8 @@ cdef class Linear:
     cdef bint finish(self) noexcept
     cdef Picks columns(self, given) except *
     cdef double apply_rows(self, const Matrix* X, Picks columns, double* out) except -1 nogil
-    cdef double apply_blocks(self, const Matrix* X, Picks columns, double* out) except -1 nogil
+    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out) except -1 nogil
     cdef bint fill(self, X, columns, out) except -1
 
 
-cdef Linear pack(W, const index[::1] rows, const index[::1] inputs, index n_columns, bias)
+cdef Linear pack(const Matrix* W, Picks rows, const index[::1] inputs, index n_columns, bias)

@@ -5,9 +5,10 @@ from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from edgecore._ahead cimport fetch_next_block
 from edgecore._buffers cimport allocate, carve, has_columns, new_matrix, view
 from edgecore._table cimport (
-    FLOAT64, PAD, QUICK_COST, Matrix, Picks, Product, Tiles, index, listed, matrix_at, round_up,
+    PAD, QUICK_COST, Matrix, Picks, Product, index, listed, matrix_at, nothing_ahead, round_up,
     span,
 )
 from edgecore._target cimport current_tiles
@@ -40,9 +41,11 @@ cdef class Linear:
 
     cdef bint finish(self) noexcept:
         """Work out how large the input may be; return whether the model is finite."""
-        cdef index size = self.n_outputs * self.depth
-        cdef double weights = self.tiles.l1_norm(<const char*>self.weights, FLOAT64, size)
-        cdef double biases = self.tiles.l1_norm(<const char*>self.bias, FLOAT64, self.n_outputs)
+        cdef Matrix line = matrix_at(self.weights, 1, self.n_outputs * self.depth, 0)
+        cdef double weights, biases
+        self.tiles.l1_norms(&line, &weights)
+        line = matrix_at(self.bias, 1, self.n_outputs, 0)
+        self.tiles.l1_norms(&line, &biases)
         self.safe_size = 1e307 / (1 + weights) if biases < 1e307 else 1e290 / (1 + weights)
         return weights < INFINITY and biases < INFINITY
 
@@ -55,24 +58,25 @@ cdef class Linear:
         return span(0, self.n_inputs) if self.reads_all else listed(&self.inputs[0], self.n_inputs)
 
     cdef double apply_rows(self, const Matrix* X, Picks columns, double* out) except -1 nogil:
-        cdef void* memory = allocate(8 * self.depth, 1)
+        cdef index r, i, c = self.n_outputs
+        cdef void* memory = allocate(8 * (self.depth + c), 2)
         cdef char* cursor = <char*>memory
         cdef double* row = <double*>carve(&cursor, 8 * self.depth)
-        cdef double unused, size = 0
-        cdef index r, i, j
+        cdef double* unused = <double*>carve(&cursor, 8 * c)
+        cdef Matrix weights = matrix_at(self.weights, c, self.n_inputs, self.depth)
+        cdef double size = 0
         for r in range(X.rows):
             self.tiles.gather_f64(X, span(r, 1), columns, row, 1)
             for i in range(self.n_inputs):
                 row[i] -= self.origin[i]
                 size += fabs(row[i])
-            for j in range(self.n_outputs):
-                out[r * self.n_outputs + j] = self.bias[j] + self.tiles.dot(
-                    <const char*>&self.cells[j, 0], FLOAT64, row, self.n_inputs, &unused
-                )
+            self.tiles.dots(&weights, row, span(0, c), out + r * c, unused)
+            for i in range(c):
+                out[r * c + i] += self.bias[i]
         free(memory)
         return size
 
-    cdef double apply_blocks(self, const Matrix* X, Picks columns, double* out) except -1 nogil:
+    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out) except -1 nogil:
         cdef index lanes = self.tiles.d_lanes, block = GROUPS * lanes, k = self.n_inputs
         cdef index outputs = self.n_outputs, lines = round_up(outputs, 2)
         cdef void* memory = allocate(8 * block * (k + lines), 2)
@@ -84,19 +88,16 @@ cdef class Linear:
             scalars=<const char*>self.weights, vectors=<const char*>panel, out=<char*>sums,
             rows=outputs, width=0, depth=k, scalar_row_step=8 * self.depth, scalar_depth_step=8,
             vector_step=8 * lanes * k, vector_depth_step=8 * lanes, out_row_step=8 * block,
+            ahead=nothing_ahead(panel),
         )
-        cdef index count, group, i, j, first = 0
+        cdef index count, i, j, first = 0
         cdef double size = 0
-        cdef double* part
         while first < X.rows:
             count = min(block, X.rows - first)
             product.width = (count + lanes - 1) // lanes
-            for group in range(product.width):
-                part, i = panel + group * lanes * k, group * lanes
-                if count - i < lanes:
-                    memset(part, 0, 8 * lanes * k)
-                self.tiles.gather_f64(X, span(first + i, min(lanes, count - i)), columns, part, lanes)
-                size += self.tiles.lane_shift(part, self.origin, k)
+            fetch_next_block(X, first + block, block, k, &product)
+            self.tiles.block_f64(X, first, count, columns, panel, k)
+            size += self.tiles.lane_shift(panel, self.origin, product.width, k)
             for j in range(lines):
                 for i in range(block):
                     sums[j * block + i] = self.bias[j]
@@ -148,19 +149,15 @@ cdef class Linear:
         )
 
 
-cdef Linear pack(W, const index[::1] rows, const index[::1] inputs, index n_columns, bias):
-    """Return the model that multiplies columns `inputs` of X by those `rows` of W."""
-    cdef Matrix biases, weights = view(W)
+cdef Linear pack(const Matrix* W, Picks rows, const index[::1] inputs, index n_columns, bias):
+    """Return the model that multiplies the columns `inputs` of X by those `rows` of W."""
     cdef Linear model = Linear.__new__(Linear)
-    cdef index k = inputs.shape[0]
-    model.reserve(n_columns, k, weights.columns)
+    model.reserve(n_columns, rows.count, W.columns)
     model.inputs, model.reads_all = inputs, False
-    model.tiles.gather_f64(
-        &weights, listed(&rows[0], k), span(0, weights.columns), model.weights, model.depth
-    )
+    model.tiles.gather_f64(W, rows, span(0, W.columns), model.weights, model.depth)
     if bias is not None:
-        biases = view(bias)
-        model.tiles.gather_f64(&biases, span(0, biases.rows), span(0, 1), model.bias, 0)
+        memcpy(model.bias, cnp.PyArray_DATA(bias), 8 * W.columns)
+    model.finish()
     return model
 
 
@@ -181,9 +178,10 @@ def divide_by_sum(double[:, ::1] shares):
     """Scale each row of positive numbers to a sum of 1."""
     cdef index i, j
     cdef double total
-    cdef const Tiles* tiles = current_tiles()
     with nogil:
         for i in range(shares.shape[0]):
-            total = tiles.l1_norm(<const char*>&shares[i, 0], FLOAT64, shares.shape[1])
+            total = 0
+            for j in range(shares.shape[1]):
+                total += shares[i, j]
             for j in range(shares.shape[1]):
                 shares[i, j] /= total

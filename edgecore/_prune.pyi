@@ -8,6 +8,8 @@ from edgecore._linear import Linear
 
 _Indices = NDArray[np.intp]
 
+METHOD_NAMES: tuple[str, ...]
+
 def select_rows(
     W: NDArray[Any], count: int, rule: Callable[[list[float], int], list[int]]
 ) -> _Indices | None: ...
@@ -24,7 +26,7 @@ class Labeller:
         bias: NDArray[np.float64] | None,
         rule: Callable[[list[float], list[float]], int],
         planned_rows: int,
-        bits: int = -1,
+        method: int = -1,
     ) -> None: ...
     def fill(self, X: NDArray[Any], columns: _Indices, labels: _Indices) -> int: ...
     def quick(self, X: object) -> _Indices | None: ...

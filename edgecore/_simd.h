@@ -10,7 +10,7 @@
 #if defined(__GNUC__) && !defined(EDGECORE_PLAIN_C) /* which tests what other compilers get */
 #define GNU_C
 #define OP static inline __attribute__((always_inline))
-#define prefetch(p) __builtin_prefetch((const void *)(p), 0, 2)
+#define prefetch(p) __builtin_prefetch((const void *)(p), 0, 3)
 #else
 #define OP static inline
 #define prefetch(p) ((void)0)
@@ -37,11 +37,12 @@ typedef __m512 vf;
 typedef __m512d vd;
 typedef __m512i vi;
 #define MM(name) _mm512_##name
-OP vi i_load(const void *p) { return _mm512_loadu_si512(p); }
 OP void i_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
 OP vi i_from_i8(const void *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256(p)); }
 OP int32_t i_sum(vi a) { return _mm512_reduce_add_epi32(a); }
 OP double d_sum(vd a) { return _mm512_reduce_add_pd(a); }
+OP float f_sum(vf a) { return _mm512_reduce_add_ps(a); }
+OP vf f_pick(vf low, vf high, vi lanes) { return _mm512_permutex2var_ps(low, lanes, high); }
 OP vd d_from_f32(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
 OP vf f_from_u8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(p))); }
 OP vf f_from_i16(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(p))); }
@@ -66,7 +67,6 @@ typedef __m256 vf;
 typedef __m256d vd;
 typedef __m256i vi;
 #define MM(name) _mm256_##name
-OP vi i_load(const void *p) { return _mm256_loadu_si256(p); }
 OP void i_store(void *p, vi a) { _mm256_storeu_si256(p, a); }
 OP vi i_from_i8(const void *p) { return _mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }
 OP int32_t i_sum(vi a) {
@@ -77,6 +77,15 @@ OP int32_t i_sum(vi a) {
 OP double d_sum(vd a) {
     __m128d s = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
     return _mm_cvtsd_f64(_mm_add_sd(s, _mm_unpackhi_pd(s, s)));
+}
+OP float f_sum(vf a) {
+    __m128 s = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    s = _mm_add_ps(s, _mm_movehl_ps(s, s));
+    return _mm_cvtss_f32(_mm_add_ss(s, _mm_movehdup_ps(s)));
+}
+OP vf f_pick(vf low, vf high, vi lanes) {
+    vf from_high = _mm256_castsi256_ps(_mm256_slli_epi32(lanes, 28));
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, lanes), _mm256_permutevar8x32_ps(high, lanes), from_high);
 }
 OP vd d_from_f32(const void *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
 OP vf f_from_u8(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(p))); }
@@ -92,19 +101,21 @@ OP void transpose_parts(vf *v, int step) {
 }
 #endif
 
-OP vf f_load(const void *p) { return MM(loadu_ps)(p); }
+/* The empty statement stops GCC from loading the vector again for each of its uses. */
+OP vf f_load(const void *p) { vf a = MM(loadu_ps)(p); __asm__("" : "+v"(a)); return a; }
 OP void f_store(void *p, vf a) { MM(storeu_ps)(p, a); }
 OP vf f_set(float x) { return MM(set1_ps)(x); }
 OP vf f_add(vf a, vf b) { return MM(add_ps)(a, b); }
+OP vf f_sub(vf a, vf b) { return MM(sub_ps)(a, b); }
 OP vf f_mul(vf a, vf b) { return MM(mul_ps)(a, b); }
 OP vf f_div(vf a, vf b) { return MM(div_ps)(a, b); }
 OP vf f_fma(vf a, vf b, vf c) { return MM(fmadd_ps)(a, b, c); }
 OP vf f_max(vf a, vf b) { return MM(max_ps)(a, b); }
 OP vf f_min(vf a, vf b) { return MM(min_ps)(a, b); }
-OP vf f_negate(vf a) { return -a; }
+OP vf f_abs(vf a) { return MM(andnot_ps)(f_set(-0.0f), a); }
 OP vf f_sqrt(vf a) { return MM(sqrt_ps)(a); }
 OP vf f_from_ints(vi a) { return MM(cvtepi32_ps)(a); }
-OP vd d_load(const void *p) { return MM(loadu_pd)(p); }
+OP vd d_load(const void *p) { vd a = MM(loadu_pd)(p); __asm__("" : "+v"(a)); return a; }
 OP void d_store(void *p, vd a) { MM(storeu_pd)(p, a); }
 OP vd d_set(double x) { return MM(set1_pd)(x); }
 OP vd d_add(vd a, vd b) { return MM(add_pd)(a, b); }
@@ -113,6 +124,7 @@ OP vd d_mul(vd a, vd b) { return MM(mul_pd)(a, b); }
 OP vd d_fma(vd a, vd b, vd c) { return MM(fmadd_pd)(a, b, c); }
 OP vd d_max(vd a, vd b) { return MM(max_pd)(a, b); }
 OP vd d_abs(vd a) { return MM(andnot_pd)(d_set(-0.0), a); }
+OP vi i_load(const void *p) { return (vi)f_load(p); }
 OP vi i_set(int32_t x) { return MM(set1_epi32)(x); }
 OP vi i_pair(vf low, vf high) { return i_interleave(MM(cvtps_epi32)(low), MM(cvtps_epi32)(high)); }
 /* In assembly because GCC 12 copies or spills every accumulator around the intrinsics. */
@@ -154,12 +166,19 @@ OP vf f_load(const void *p) { return vld1q_f32(p); }
 OP void f_store(void *p, vf a) { vst1q_f32(p, a); }
 OP vf f_set(float x) { return vdupq_n_f32(x); }
 OP vf f_add(vf a, vf b) { return vaddq_f32(a, b); }
+OP vf f_sub(vf a, vf b) { return vsubq_f32(a, b); }
 OP vf f_mul(vf a, vf b) { return vmulq_f32(a, b); }
 OP vf f_div(vf a, vf b) { return vdivq_f32(a, b); }
 OP vf f_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 OP vf f_max(vf a, vf b) { return vmaxq_f32(a, b); }
 OP vf f_min(vf a, vf b) { return vminq_f32(a, b); }
-OP vf f_negate(vf a) { return vnegq_f32(a); }
+OP vf f_abs(vf a) { return vabsq_f32(a); }
+OP float f_sum(vf a) { return vaddvq_f32(a); }
+OP vf f_pick(vf low, vf high, vi lanes) {
+    uint8x16x2_t both = {{vreinterpretq_u8_f32(low), vreinterpretq_u8_f32(high)}};
+    vi bytes = vmlaq_n_s32(vdupq_n_s32(0x03020100), lanes, 0x04040404);
+    return vreinterpretq_f32_u8(vqtbl2q_u8(both, vreinterpretq_u8_s32(bytes)));
+}
 OP vf f_sqrt(vf a) { return vsqrtq_f32(a); }
 OP vf f_if_greater(vf a, vf b, vf yes, vf no) { return vbslq_f32(vcgtq_f32(a, b), yes, no); }
 OP vf f_from_ints(vi a) { return vcvtq_f32_s32(a); }
@@ -223,13 +242,20 @@ OP vf f_load(const void *p) { vf r; memcpy(&r, p, sizeof r); return r; }
 OP void f_store(void *p, vf a) { memcpy(p, &a, sizeof a); }
 OP vf f_set(float x) { EACH(vf, F_LANES, x); }
 OP vf f_add(vf a, vf b) { LANEWISE(vf, F_LANES, a, +, b); }
+OP vf f_sub(vf a, vf b) { LANEWISE(vf, F_LANES, a, -, b); }
 OP vf f_mul(vf a, vf b) { LANEWISE(vf, F_LANES, a, *, b); }
 OP vf f_div(vf a, vf b) { LANEWISE(vf, F_LANES, a, /, b); }
 OP vf f_fma(vf a, vf b, vf c) { return f_add(f_mul(a, b), c); }
 OP vf f_if_greater(vf a, vf b, vf yes, vf no) { EACH(vf, F_LANES, AT(a) > AT(b) ? AT(yes) : AT(no)); }
 OP vf f_max(vf a, vf b) { return f_if_greater(a, b, a, b); }
 OP vf f_min(vf a, vf b) { return f_if_greater(b, a, a, b); }
-OP vf f_negate(vf a) { return f_mul(a, f_set(-1)); }
+OP vf f_abs(vf a) { EACH(vf, F_LANES, fabsf(AT(a))); }
+OP float f_sum(vf a) { float s = 0; for (int i = 0; i < F_LANES; i++) s += AT(a); return s; }
+OP vf f_pick(vf low, vf high, vi lanes) {
+    float both[2 * F_LANES];
+    f_store(both, low), f_store(both + F_LANES, high);
+    EACH(vf, F_LANES, both[AT(lanes)]);
+}
 OP vf f_sqrt(vf a) { EACH(vf, F_LANES, sqrtf(AT(a))); }
 OP vf f_from_ints(vi a) { EACH(vf, F_LANES, (float)AT(a)); }
 OP vf f_from_u8(const void *p) { EACH(vf, F_LANES, ((const uint8_t *)p)[i]); }

@@ -1,6 +1,6 @@
 """What passes between the kernels, built once, and the tiles, built per instruction set."""
 
-from libc.stdint cimport int8_t, int16_t, int32_t
+from libc.stdint cimport int16_t, int32_t
 
 ctypedef Py_ssize_t index
 
@@ -21,10 +21,16 @@ cdef struct Matrix:  # a caller's array; steps are in bytes
     const char* end  # just past the element at the highest address
     index rows, columns, row_step, column_step
     Kind kind
+    size_t next_address  # rows that will be wanted next, to be fetched while these are gathered
+    index next_rows
 
 cdef struct Picks:  # at[0 .. count), or first, first + 1, ... where `at` is NULL
     const index* at
     index first, count
+
+cdef struct Ahead:  # memory that will be read next, to be fetched while a product is computed
+    size_t address
+    index size
 
 cdef struct Product:  # out[r] += sum over k of scalars[r, k] * vectors[k]; steps are in bytes
     const char* scalars
@@ -32,19 +38,26 @@ cdef struct Product:  # out[r] += sum over k of scalars[r, k] * vectors[k]; step
     char* out
     index rows, width, depth  # `width` counts vectors; `rows` is rounded up to an even number
     index scalar_row_step, scalar_depth_step, vector_step, vector_depth_step, out_row_step
+    Ahead ahead
 
-cdef struct Bounds:  # per class: score = (sum * gain ± error) * norm + bias; see docs/exactness.md
-    const float* gain
-    const float* error
-    const float* bias_low
-    const float* bias_high
-    index classes
+cdef struct Windows:  # which lanes of two vectors, read from column starts[i], make vector i
+    const index* starts
+    const int32_t* lanes
+    index count
+
+cdef struct Screening:  # a model in a narrow type; docs/exactness.md explains the fields
+    const char* weights  # a line of `depth` items per class
+    const float* balance
+    const float* bias
+    index classes, depth
+    float radius, gain, margin
+    Windows windows
 
 cdef struct Ranking:  # per sample of a block
     float norm[BLOCK]
-    float floor[BLOCK]  # the highest lower bound of any score
-    float runner_up[BLOCK]  # the second highest upper bound
-    float leader[BLOCK]  # the class with the highest upper bound
+    float floor[BLOCK]  # no class that scores less can be the label
+    float runner_up[BLOCK]  # the second highest score
+    float leader[BLOCK]  # the class of the highest
 
 cdef struct Descent:
     const double* matrix  # symmetric, `size` rows of `stride`, padded with zeros
@@ -57,28 +70,32 @@ cdef struct Tiles:
 
     void (*gather_f32)(const Matrix*, Picks, Picks, float*, index) noexcept nogil
     void (*gather_f64)(const Matrix*, Picks, Picks, double*, index) noexcept nogil
+    void (*block_f32)(const Matrix*, index, index, Picks, float*, index) noexcept nogil
+    void (*block_f64)(const Matrix*, index, index, Picks, double*, index) noexcept nogil
 
     void (*multiply_i16)(const Product*) noexcept nogil
     void (*multiply_f32)(const Product*) noexcept nogil
     void (*multiply_f64)(const Product*) noexcept nogil
-    void (*add_gram)(const double*, index, index, index, double*) noexcept nogil
+    void (*add_gram)(const double*, index, index, index, double*, Ahead) noexcept nogil
 
-    void (*lane_norms)(const float*, const float*, index, float*) noexcept nogil
+    void (*lane_sizes)(const Screening*, const float*, index, index, float*) noexcept nogil
     void (*lane_round)(
-        const float*, const float*, index, const float*, float, int32_t*) noexcept nogil
-    void (*lane_rank)(const Bounds*, float*, bint, index, Ranking*) noexcept nogil
-    bint (*lane_labels)(const Ranking*, index, index*) noexcept nogil
-    void (*row_multiply)(const int8_t*, index, index, const int16_t*, int32_t*) noexcept nogil
-    float (*row_rank)(const Bounds*, float*, float) noexcept nogil
+        const Screening*, const float*, index, index, float*, int32_t*) noexcept nogil
+    void (*window_multiply)(
+        const Screening*, const Matrix*, index, index, float*, float*) noexcept nogil
+    bint (*rank)(const Screening*, float*, index, Ranking*, index*) noexcept nogil
+    float (*row_scores)(const Screening*, const float*, int16_t*, float*) noexcept nogil
 
-    double (*dot)(const char*, Kind, const double*, index, double*) noexcept nogil
-    double (*l1_norm)(const char*, Kind, index) noexcept nogil
+    void (*peaks)(const float*, index, index, float*) noexcept nogil
+    float (*line_norm)(const float*, const float*, index) noexcept nogil
+    float (*line_round)(const float*, const float*, float, index, void*, int) noexcept nogil
+
+    void (*dots)(
+        const Matrix*, const double*, Picks, double*, double*) noexcept nogil
+    void (*l1_norms)(const Matrix*, double*) noexcept nogil
     void (*add_multiple)(const char*, Kind, double, index, double*, double*) noexcept nogil
-    double (*line_norm)(const double*, const double*, index, double*) noexcept nogil
-    double (*line_round)(const double*, const double*, double, index, void*, int) noexcept nogil
-    void (*line_narrow)(const double*, index, float*) noexcept nogil
     void (*scale_line)(double*, const double*, double, index) noexcept nogil
-    double (*lane_shift)(double*, const double*, index) noexcept nogil
+    double (*lane_shift)(double*, const double*, index, index) noexcept nogil
 
     void (*measure)(const double*, index, index, const double*, double*, double*) noexcept nogil
     void (*centre)(
@@ -109,6 +126,22 @@ cdef inline index pick(Picks picks, index i) noexcept nogil:
     return picks.at[i] if picks.at != NULL else picks.first + i
 
 
+cdef inline Ahead rows_ahead(const Matrix* m, index first, index count) noexcept nogil:
+    """Describe those rows, if they are one stretch of memory with little else in it."""
+    cdef Ahead ahead = nothing_ahead(m.data)
+    if first < m.rows and 0 < m.column_step * m.columns <= m.row_step <= 16 * m.columns:
+        ahead.address += first * m.row_step
+        ahead.size = min(count, m.rows - first) * m.row_step
+    return ahead
+
+
+cdef inline Ahead nothing_ahead(const void* mapped) noexcept nogil:
+    """Prefetch the same line over and over: one that is not mapped would cost a page walk."""
+    cdef Ahead ahead
+    ahead.address, ahead.size = <size_t>mapped, 0
+    return ahead
+
+
 cdef inline Matrix transposed(Matrix m) noexcept nogil:
     m.rows, m.columns = m.columns, m.rows
     m.row_step, m.column_step = m.column_step, m.row_step
@@ -120,7 +153,8 @@ cdef inline Matrix matrix_at(
 ) noexcept nogil:
     return Matrix(
         data=<const char*>data, end=<const char*>(data + rows * stride), rows=rows,
-        columns=columns, row_step=8 * stride, column_step=8, kind=FLOAT64,
+        columns=columns, row_step=8 * stride, column_step=8, kind=FLOAT64, next_address=0,
+        next_rows=0,
     )
 
 

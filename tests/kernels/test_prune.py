@@ -9,15 +9,15 @@ import reference
 
 import edgecore
 from edgecore import ties
-from edgecore._prune import Labeller
+from edgecore._prune import METHOD_NAMES, Labeller
 
 pytestmark = pytest.mark.usefixtures("path")
 
 
-def labels_by_screen(bits, X, W, bias):
+def labels_by(method, X, W, bias, planned=sys.maxsize):
     every = np.arange(len(W))
     labels = np.empty(len(X), np.intp)
-    labeller = Labeller(W, every, every, len(W), bias, ties.winner, sys.maxsize, bits)
+    labeller = Labeller(W, every, every, len(W), bias, ties.winner, planned, METHOD_NAMES.index(method))
     assert labeller.fill(X, every, labels) == -1
     return labels
 
@@ -27,8 +27,9 @@ def test_every_screen_gives_the_reference_labels(kind, rng):
     for d, c in [(1, 2), (2, 3), (7, 2), (16, 5), (33, 13), (100, 2), (130, 26), (600, 3)] * 2:
         X, W, bias = kind(rng, 70, d, c)
         expected = reference.labels(X, W, 0, bias)
-        for bits in (0, 8, 16, 32):
-            assert (labels_by_screen(bits, X, W, bias) == expected).all(), (d, c, bits)
+        for method in METHOD_NAMES:
+            actual = labels_by(method, X, W, bias, rng.choice([1, sys.maxsize]))
+            assert (actual == expected).all(), (d, c, method)
 
 
 @pytest.mark.parametrize("kind", awkward.KINDS)
@@ -98,8 +99,8 @@ def test_norms_that_differ_in_their_last_bits_are_cut_by_the_rule(rng):
 def test_a_class_ties_with_a_best_one_of_huge_magnitude_even_from_below_a_third(n):
     W = np.array([[0, 0, 1e20], [0, 0, -1e20], [0, 0.9, 1]])
     assert edgecore.prune_predict(np.ones((n, 3)), W, 0).tolist() == [0] * n
-    for bits in (8, 16, 32):
-        assert labels_by_screen(bits, np.ones((n, 3)), W / 1e10, None).tolist() == [0] * n
+    for method in METHOD_NAMES:
+        assert labels_by(method, np.ones((n, 3)), W / 1e12, None).tolist() == [0] * n
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

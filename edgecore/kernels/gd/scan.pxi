@@ -7,7 +7,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from edgecore._buffers cimport allocate, carve, kind_of, new_matrix, view
-from edgecore._table cimport Matrix, Tiles, index, listed, span, transposed
+from edgecore._table cimport Matrix, Tiles, index, listed, rows_ahead, span, transposed
 from edgecore._target cimport current_tiles
 
 
@@ -146,7 +146,8 @@ cdef bint standardise(Summary summary, Scan* s, double* squares) noexcept nogil:
 
 
 cdef bint scan_tall(Summary summary, Scan* s, index height) noexcept nogil:
-    cdef index count, first = 0, n = s.X.columns
+    cdef Matrix X = transposed(s.X)
+    cdef index count, first = 0, n = X.rows
     while first < n:
         count = select_block(s, first, min(first + height, n))
         if count < 0:
@@ -154,7 +155,7 @@ cdef bint scan_tall(Summary summary, Scan* s, index height) noexcept nogil:
         if count > 0:
             centre_block(summary, s, count, read_block(s, count, summary.stride))
             if summary.count > 1:
-                summary.add_rows(s.tiles, s.block, count)
+                summary.add_rows(s.tiles, s.block, count, rows_ahead(&X, first + height, height))
         first += height
     return standardise(summary, s, s.offsets)
 

@@ -9,7 +9,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from edgecore._buffers cimport allocate, carve, new_matrix, view
-from edgecore._table cimport Matrix, Tiles, index, round_up, two_sum
+from edgecore._table cimport Ahead, Tiles, index, nothing_ahead, round_up, two_sum
 from edgecore._target cimport current_tiles
 
 
@@ -98,15 +98,17 @@ cdef class Summary:
                 filled += 1
                 if filled == DEPTH:
                     with nogil:
-                        result.add_rows(tiles, &block[0, 0], filled)
+                        result.add_rows(tiles, &block[0, 0], filled, nothing_ahead(scales))
                     filled = 0
                     PyErr_CheckSignals()
-        result.add_rows(tiles, &block[0, 0], filled)
+        result.add_rows(tiles, &block[0, 0], filled, nothing_ahead(scales))
         result.set_diagonal()
         return result
 
-    cdef void add_rows(self, const Tiles* tiles, const double* block, index count) noexcept nogil:
-        tiles.add_gram(block, count, self.width, self.stride, self.line(CORRELATION))
+    cdef void add_rows(
+        self, const Tiles* tiles, const double* block, index count, Ahead ahead
+    ) noexcept nogil:
+        tiles.add_gram(block, count, self.width, self.stride, self.line(CORRELATION), ahead)
 
     cdef void set_diagonal(self) noexcept nogil:
         cdef index j

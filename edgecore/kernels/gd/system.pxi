@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from edgecore._buffers cimport allocate, carve, new_matrix, view
 from edgecore._linear cimport Linear
-from edgecore._table cimport FLOAT64, Descent, Matrix, Tiles, index, round_up, span
+from edgecore._table cimport Descent, Matrix, Tiles, index, matrix_at, nothing_ahead, round_up, span
 from edgecore._target cimport current_tiles
 
 
@@ -101,7 +101,10 @@ cdef class System:
             count = min(DEPTH, d - first)
             self.read_columns(first, count, &strip[0, 0])
             with nogil:
-                self.tiles.add_gram(&strip[0, 0], count, self.size, self.stride, &self.cells[0, 0])
+                self.tiles.add_gram(
+                    &strip[0, 0], count, self.size, self.stride, &self.cells[0, 0],
+                    nothing_ahead(self.spare()),
+                )
             PyErr_CheckSignals()
             first += count
         return self.read_columns(d, self.n_targets, self.target(0))
@@ -115,10 +118,12 @@ cdef class System:
     cpdef double eigenvalue_bound(self):
         """Return a cheap upper bound on the matrix's eigenvalues: the trace's or Gershgorin's."""
         cdef double trace = self.l2, widest = 0
+        cdef Matrix matrix = matrix_at(&self.cells[0, 0], self.size, self.size, self.stride)
         cdef index i
+        self.tiles.l1_norms(&matrix, self.spare())
         for i in range(self.size):
             trace += self.cells[i, i] - self.l2
-            widest = max(widest, self.tiles.l1_norm(<char*>&self.cells[i, 0], FLOAT64, self.size))
+            widest = max(widest, self.spare()[i])
         return min(trace, widest) if self.size else self.l2
 
     def descend(self, double learning_rate, double momentum, index steps):

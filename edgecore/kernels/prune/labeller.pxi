@@ -3,27 +3,25 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY
-from libc.stdint cimport int8_t, int16_t, int32_t
+from libc.math cimport NAN, isnan
+from libc.stdint cimport int16_t, int32_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from edgecore._buffers cimport allocate, carve, has_columns, new_vector, view
+from edgecore._ahead cimport fetch_next_block
+from edgecore._buffers cimport allocate, carve, has_columns, new_vector, view, zeros
 from edgecore._linear cimport Linear, pack
 from edgecore._table cimport (
-    BLOCK, PAD, QUICK_COST, Matrix, Picks, Product, Ranking, Tiles, index, listed, matrix_at,
-    round_up, span, transposed,
+    BLOCK, PAD, QUICK_COST, Matrix, Picks, Product, Ranking, Screening, Tiles, index, item_size,
+    listed, matrix_at, nothing_ahead, round_up, span, transposed,
 )
 from edgecore._target cimport current_tiles
 
 
-cdef enum:  # all but the first are crossovers measured on Zen 5
-    SCREEN_LIMIT = 65536  # features or classes; the bounds assume it, and it caps the scratch
-    PACKING_ROWS = 6  # fewer rows are labelled straight from the caller's W
-    ROUNDING_ROWS = 192  # fewer rows do not repay rounding the weights to integers
-    LANE_ROWS = 6  # fewer rows go one at a time
-    INT16_CLASSES = 12  # fewer classes do not repay rounding the samples
-    INT8_CLASSES = 24
+cdef enum:
+    PACKING_ROWS = 192  # for fewer, rechecks read the caller's W rather than a copy by class
+    STACK_SCRATCH = 8192
+    GIL_COST = 2000  # nanoseconds of work that are not worth releasing the GIL for
 
 cdef struct Job:  # one call's rows and working memory
     Matrix X
@@ -38,67 +36,95 @@ cdef struct Job:  # one call's rows and working memory
 
 
 @cython.final
+@cython.no_gc
 cdef class Labeller:
-    """Labels rows by the `rows` of W, which multiply columns `kept` of X.
+    """Labels rows by the `rows` of W, which multiply the columns `kept` of X.
 
     `rule(scores, magnitudes)` picks among classes that tie or nearly do. `planned_rows` says how
-    much preparation is worth its time. `bits` names the one screen to use (0 for none), for tests.
+    much preparation is worth its time; if they are few, W must outlive the labeller unchanged.
+    `method` forces one of METHOD_NAMES, by its index, wherever it can run.
     """
 
     cdef readonly Linear linear
     cdef readonly double row_cost
-    cdef const Tiles* tiles
+    cdef Source model
     cdef object W, bias, rule
     cdef const index[::1] kept
-    cdef index n_columns, k, c, depth
-    cdef int lane_bits, row_bits
-    cdef bint hands_over
-    cdef Screen float32, int16, int8
+    cdef index n_columns, k, c, depth, planned_rows
+    cdef int forced
+    cdef bint screened, windowed
+    cdef Costs costs
+    cdef list screens
 
     def __cinit__(
-        self, W, rows, kept, index n_columns, bias, rule, index planned_rows, int bits=-1
+        self, W, cnp.ndarray rows, kept, index n_columns, bias, rule, index planned_rows,
+        int method=-1,
     ):
-        self.tiles = current_tiles()
+        cdef const Tiles* tiles = current_tiles()
         self.kept, self.n_columns, self.rule = kept, n_columns, rule
-        self.k, self.c = self.kept.shape[0], view(W).columns
+        self.planned_rows, self.forced = max(planned_rows, 1), method
+        self.model.tiles, self.model.W = tiles, view(W)
+        self.k, self.c = self.kept.shape[0], self.model.W.columns
+        self.model.rows = listed(<index*>cnp.PyArray_DATA(rows), self.k)
         self.row_cost = 3 + 0.15 * n_columns + <double>self.k * self.c / 150
-        if planned_rows < PACKING_ROWS and rows is kept:
-            self.W, self.depth = W, n_columns
-            self.bias = cnp.PyArray_ZEROS(1, <cnp.npy_intp*>&self.c, cnp.NPY_DOUBLE, 0) if bias is None else bias
-            return
-        self.linear = pack(W, self.kept if rows is kept else rows, self.kept, n_columns, bias)
-        self.depth = self.linear.depth
-        if rows is not kept:
-            self.linear.finish()
-        if not (0 < self.k <= SCREEN_LIMIT and self.c <= SCREEN_LIMIT):
-            return
-        if bits >= 0:
-            self.row_bits = bits if bits == 8 else 0
-            self.lane_bits = bits - self.row_bits
-            return
-        self.lane_bits, self.hands_over = 32, True
-        if planned_rows >= ROUNDING_ROWS:
-            self.lane_bits = 16 if self.tiles.int16_is_faster and self.c >= INT16_CLASSES else 32
-            self.row_bits = 8 if self.c >= INT8_CLASSES else 0
+        if planned_rows < PACKING_ROWS:
+            self.W = W, rows
+            self.bias = zeros(self.c) if bias is None else bias
+            self.model.bias = <const double*>cnp.PyArray_DATA(self.bias)
+        else:
+            self.linear = pack(&self.model.W, self.model.rows, self.kept, n_columns, bias)
+            self.model.W = transposed(
+                matrix_at(self.linear.weights, self.c, round_up(self.k, 8), self.linear.depth)
+            )
+            self.model.rows, self.model.bias = span(0, self.k), self.linear.bias
+        self.depth = round_up(self.model.W.rows, PAD)
+        self.screened = 0 < self.k <= SCREEN_LIMIT and self.c <= SCREEN_LIMIT
+        self.windowed = n_columns >= 2 * tiles.f_lanes
+        estimate(
+            &self.costs, tiles, n_columns, self.k, self.c,
+            plan_windows(self.own_columns(), n_columns, tiles.f_lanes, NULL) if self.windowed else 0,
+        )
 
-    cdef Screen screen(self, int bits):
-        """Return a usable screen or None. Each is built at first use, under the GIL."""
-        if bits == 32 and self.float32 is None:
-            self.float32 = Screen.__new__(Screen, self.linear, 32)
-        elif bits == 16 and self.int16 is None:
-            self.int16 = Screen.__new__(Screen, self.linear, 16)
-        elif bits == 8 and self.int8 is None:
-            self.int8 = Screen.__new__(Screen, self.linear, 8)
-        cdef Screen screen = self.float32 if bits == 32 else self.int16 if bits == 16 else self.int8
-        return screen if bits and screen.usable else None
+    cdef inline Picks own_columns(self) noexcept nogil:
+        return listed(&self.kept[0], self.k)
 
-    cdef void* equip(self, Job* job, index samples) except NULL:
-        """Give the job memory for blocks of `samples` rows; the caller frees it."""
-        cdef index depth = round_up(self.depth, PAD), c = round_up(self.c, PAD)
-        cdef void* memory = allocate((16 + 6 * samples) * depth + (24 + 4 * samples) * c, 8)
-        cdef char* cursor = <char*>memory
+    cdef Method choose(self, const Job* job, index n) noexcept:
+        cdef bint windows = (
+            self.windowed and job.X.column_step == item_size(job.X.kind)
+            and job.X.columns >= self.n_columns and job.columns.at == &self.kept[0]
+        )
+        if not self.screened or self.forced == FLOAT32_WINDOWS and not windows:
+            return FLOAT64_ROWS
+        if self.forced >= 0:
+            return <Method>self.forced
+        return cheapest(&self.costs, n, <double>n / self.planned_rows, windows)
+
+    cdef const Screening* screening(self, Method method) except? NULL:
+        """Return the method's screen, if it has a usable one. It is built at first use."""
+        if method == FLOAT64_ROWS:
+            return NULL
+        if self.screens is None:
+            self.screens = [None] * <int>METHODS
+        cdef Screen screen = self.screens[method]
+        if screen is None:  # the GIL is held, so no other thread can replace it
+            if method == FLOAT32_LANES:
+                screen = lane_screen(&self.model)
+            elif method == FLOAT32_WINDOWS:
+                screen = window_screen(&self.model, self.own_columns(), self.n_columns)
+            else:
+                screen = integer_screen(&self.model, 8 if method == INT8_ROWS else 16)
+            self.screens[method] = screen
+        return &screen.view if screen.usable else NULL
+
+    cdef index scratch_size(self, index samples) noexcept:
+        return (16 + 6 * samples) * self.depth + (24 + 4 * samples) * round_up(self.c, PAD)
+
+    cdef void equip(self, Job* job, char* cursor, index samples) noexcept:
+        """Divide scratch memory for blocks of `samples` rows."""
+        cdef index depth = self.depth, c = round_up(self.c, PAD)
         cdef Recheck* r = &job.recheck
-        r.tiles, r.rule = self.tiles, <PyObject*>self.rule
+        r.tiles, r.W, r.bias = self.model.tiles, self.model.W, self.model.bias
+        r.rule = <PyObject*>self.rule
         r.row = <double*>memset(carve(&cursor, 8 * depth), 0, 8 * depth)
         r.candidates = <index*>carve(&cursor, 8 * c)
         r.scores, r.magnitudes = <double*>carve(&cursor, 8 * c), <double*>carve(&cursor, 8 * c)
@@ -106,147 +132,115 @@ cdef class Labeller:
         job.panel = <float*>carve(&cursor, 4 * samples * depth)
         job.rounded = <int32_t*>carve(&cursor, 2 * samples * depth)
         job.scores = <float*>carve(&cursor, 4 * samples * c)
-        if self.linear is None:
-            r.W, r.bias = view(self.W), <const double*>cnp.PyArray_DATA(self.bias)
-        else:
-            r.W = transposed(matrix_at(self.linear.weights, self.c, round_up(self.k, 8), depth))
-            r.bias = self.linear.bias
-        return memory
-
-    cdef void read_row(self, Job* job, index row) noexcept nogil:
-        cdef index i
-        if self.linear is not None:
-            self.tiles.gather_f64(&job.X, span(row, 1), job.columns, job.recheck.row, 1)
-            return
-        self.tiles.gather_f64(&job.X, span(row, 1), job.columns, job.gathered, 1)
-        for i in range(self.k):
-            job.recheck.row[self.kept[i]] = job.gathered[i]
 
     cdef bint settle(self, Job* job, index row) except -1 nogil:
-        """Label the row that was read, among its candidates; return whether it was finite."""
+        """Label a row among its candidates; return whether it was finite."""
+        cdef const index* places = self.model.rows.at
+        cdef double* values = job.recheck.row if places == NULL else job.gathered
+        cdef index i
+        self.model.tiles.gather_f64(&job.X, span(row, 1), job.columns, values, 1)
+        if places != NULL:
+            for i in range(self.k):
+                job.recheck.row[places[i]] = values[i]
         job.labels[row] = decide(&job.recheck)
         if job.labels[row] == NOT_FINITE:
             job.bad_row = row
         return job.bad_row < 0
 
-    cdef bint screen_row(self, Job* job, Screen screen) noexcept nogil:
-        """Find the candidates of the row that was read; False if it is out of range."""
-        cdef const double* row = job.recheck.row
-        cdef double norm = self.tiles.line_norm(row, screen.balance, self.depth, NULL)
-        if not norm < 2.0 ** 63:
-            return False
-        cdef float bound = norm * (1 + 4 * U) + 2.0 ** -50
-        self.tiles.line_round(row, screen.balance, screen.radius / bound, self.depth, job.rounded, 16)
-        self.tiles.row_multiply(
-            <const int8_t*>cnp.PyArray_DATA(screen.weights), self.c, self.depth,
-            <const int16_t*>job.rounded, <int32_t*>job.scores,
-        )
-        admit_above(&job.recheck, job.scores, 1, self.tiles.row_rank(&screen.bounds, job.scores, bound))
-        return True
-
-    cdef int label_rows(self, Job* job, Screen screen, index first) except -1 nogil:
+    cdef index label_rows(self, Job* job, const Screening* screen, index first) except -1 nogil:
         """Label the rows from `first` on, one at a time."""
+        cdef const Tiles* tiles = self.model.tiles
+        cdef float floor = NAN
         cdef index row
         for row in range(first, job.X.rows):
-            self.read_row(job, row)
-            if screen is None or not self.screen_row(job, screen):
-                admit_all(&job.recheck)
-            elif job.recheck.count == 1:
+            if screen != NULL:
+                memset(job.panel + screen.depth - PAD, 0, 4 * PAD)
+                tiles.gather_f32(&job.X, span(row, 1), job.columns, job.panel, 1)
+                floor = tiles.row_scores(screen, job.panel, <int16_t*>job.rounded, job.scores)
+            admit(&job.recheck, job.scores, 1, floor)
+            if job.recheck.count == 1 and not isnan(floor):
                 job.labels[row] = job.recheck.candidates[0]
-                continue
-            if not self.settle(job, row):
+            elif not self.settle(job, row):
                 break
-        return 0
+        return job.X.rows
 
-    cdef void screen_block(
-        self, Job* job, Screen screen, index first, index count, Ranking* ranking
+    cdef void multiply_lanes(
+        self, Job* job, const Screening* screen, index first, index count, float* norms
     ) noexcept nogil:
-        """Rank the classes of `count` rows, with one row in each vector lane."""
-        cdef const Tiles* tiles = self.tiles
-        cdef index lanes = tiles.f_lanes, depth = round_up(self.k, 4), i, group, start
-        cdef bint integers = screen.bits == 16
+        """Store the norms and sums of `count` rows, with one row in each vector lane."""
+        cdef const Tiles* tiles = self.model.tiles
+        cdef index lanes = tiles.f_lanes, depth = round_up(self.k, 4)
+        cdef bint integers = screen.gain != 0
         cdef index steps = depth // 2 if integers else depth
-        cdef index[BLOCK] repeats
-        cdef Picks rows
-        cdef float* panel
         cdef const char* vectors = <char*>job.rounded if integers else <char*>job.panel
         cdef Product product = Product(
-            scalars=<const char*>cnp.PyArray_DATA(screen.weights),
-            vectors=vectors, out=<char*>job.scores,
+            scalars=screen.weights, vectors=vectors, out=<char*>job.scores,
             rows=self.c, width=(count + lanes - 1) // lanes, depth=steps,
-            scalar_row_step=self.depth * screen.bits // 8, scalar_depth_step=4,
+            scalar_row_step=screen.depth * (2 if integers else 4), scalar_depth_step=4,
             vector_step=4 * lanes * steps, vector_depth_step=4 * lanes, out_row_step=4 * BLOCK,
+            ahead=nothing_ahead(vectors),
         )
-        for group in range(product.width):
-            start = group * lanes
-            rows = span(first + start, lanes)
-            if start + lanes > count:  # the last row fills the idle lanes
-                for i in range(lanes):
-                    repeats[i] = first + min(start + i, count - 1)
-                rows = listed(repeats, lanes)
-            panel = job.panel + (0 if integers else start * depth)
-            tiles.gather_f32(&job.X, rows, job.columns, panel, lanes)
-            if depth > self.k:
-                memset(panel + self.k * lanes, 0, 4 * lanes * (depth - self.k))
-            tiles.lane_norms(panel, screen.balance_f32, depth, ranking.norm + start)
-            if integers:
-                tiles.lane_round(
-                    panel, screen.balance_f32, depth, ranking.norm + start, screen.radius,
-                    job.rounded + start * steps,
-                )
+        fetch_next_block(&job.X, first + BLOCK, BLOCK, self.k, &product)
+        tiles.block_f32(&job.X, first, count, job.columns, job.panel, depth)
+        if integers:
+            tiles.lane_round(screen, job.panel, product.width, depth, norms, job.rounded)
+        else:
+            tiles.lane_sizes(screen, job.panel, product.width, depth, norms)
         (tiles.multiply_i16 if integers else tiles.multiply_f32)(&product)
-        tiles.lane_rank(&screen.bounds, job.scores, integers, product.width, ranking)
 
-    cdef index label_blocks(self, Job* job, Screen screen, index first) except -1 nogil:
-        """Label the rows from `first` on; return the first that is left for another method."""
+    cdef index label_blocks(self, Job* job, const Screening* screen, index first) except -1 nogil:
+        """Label the rows from `first` on; return the first that is left for a wider screen."""
+        cdef const Tiles* tiles = self.model.tiles
         cdef Ranking ranking
-        cdef index i, count, fewest = LANE_ROWS if self.hands_over else 1
-        cdef double saving = <double>self.k * (self.c - 8) / (4 * self.tiles.f_lanes)
+        cdef index i, count
+        cdef double saving = self.costs.row[<int>FLOAT32_LANES] - self.costs.row[<int>INT16_LANES]
         cdef double credit = 2 * BLOCK * saving + 2000  # cycles that int16 is ahead of float32
-        cdef bint finite, on_trial = self.hands_over and screen.bits == 16
-        while job.X.rows - first >= fewest:
+        while first < job.X.rows:
             count = min(BLOCK, job.X.rows - first)
-            self.screen_block(job, screen, first, count, &ranking)
+            if screen.windows.count:
+                tiles.window_multiply(screen, &job.X, first, count, ranking.norm, job.scores)
+            else:
+                self.multiply_lanes(job, screen, first, count, ranking.norm)
             credit += count * saving
-            if not self.tiles.lane_labels(&ranking, count, job.labels + first):
+            if not tiles.rank(screen, job.scores, count, &ranking, job.labels + first):
                 for i in range(count):
-                    finite = ranking.norm[i] < INFINITY
-                    if finite and ranking.runner_up[i] < ranking.floor[i]:
+                    if ranking.runner_up[i] < ranking.floor[i]:
                         continue
-                    if finite:
-                        admit_above(&job.recheck, job.scores + i, BLOCK, ranking.floor[i])
-                    else:
-                        admit_all(&job.recheck)
+                    admit(&job.recheck, job.scores + i, BLOCK, ranking.floor[i])
                     credit -= 100 + self.k + self.c + job.recheck.count * (30 + self.k // 4)
-                    if on_trial and credit < 0:
+                    if credit < 0 and screen.gain and self.forced < 0:
                         return first + i
-                    self.read_row(job, first + i)
                     if not self.settle(job, first + i):
                         return job.X.rows
             first += count
         return first
 
+    cdef index label(self, Job* job, Method method, index first) except -1:
+        cdef const Screening* screen = self.screening(method)
+        cdef bint by_row = screen == NULL or method == INT8_ROWS
+        if by_row and job.X.rows * self.row_cost < GIL_COST:
+            return self.label_rows(job, screen, first)
+        with nogil:
+            if by_row:
+                return self.label_rows(job, screen, first)
+            return self.label_blocks(job, screen, first)
+
     cdef index run(self, X, Picks columns, cnp.ndarray labels) except -2:
         cdef Job job
         job.X, job.columns = view(X), columns
         job.labels, job.bad_row = <index*>cnp.PyArray_DATA(labels), -1
-        cdef index done = 0, n = job.X.rows, fewest = LANE_ROWS if self.hands_over else 1
-        cdef int bits = self.lane_bits if n >= fewest else 0
-        cdef Screen screen
-        cdef void* memory = self.equip(&job, BLOCK if bits else 1)
+        cdef Method method = self.choose(&job, job.X.rows)
+        cdef index done, samples = 1 if method <= INT8_ROWS else BLOCK
+        cdef index size = self.scratch_size(samples)
+        cdef char[STACK_SCRATCH + 8 * 64] stack
+        cdef char* heap = <char*>allocate(size, 8) if size > STACK_SCRATCH else NULL
+        self.equip(&job, heap if heap != NULL else &stack[0], samples)
         try:
-            while 0 < bits <= 32 and n - done >= fewest:  # int16 hands over to float32
-                screen = self.screen(bits)
-                if screen is not None:
-                    with nogil:
-                        done = self.label_blocks(&job, screen, done)
-                bits *= 2
-            if done < n:
-                screen = self.screen(self.row_bits)
-                with nogil:
-                    self.label_rows(&job, screen, done)
+            done = self.label(&job, method, 0)
+            if done < job.X.rows:
+                self.label(&job, FLOAT32_LANES, done)
         finally:
-            free(memory)
+            free(heap)
         return job.bad_row
 
     def fill(self, X, const index[::1] columns, cnp.ndarray labels):
@@ -258,4 +252,4 @@ cdef class Labeller:
         if not has_columns(X, self.n_columns) or cnp.PyArray_DIM(X, 0) * self.row_cost > QUICK_COST:
             return None
         labels = new_vector(cnp.PyArray_DIM(X, 0), cnp.NPY_INTP)
-        return labels if self.run(X, listed(&self.kept[0], self.k), labels) < 0 else None
+        return labels if self.run(X, self.own_columns(), labels) < 0 else None

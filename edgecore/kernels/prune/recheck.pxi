@@ -2,10 +2,10 @@
 
 from cpython.object cimport PyObject
 from libc.float cimport DBL_EPSILON, DBL_MIN
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, isnan
 from libc.string cimport memset
 
-from edgecore._table cimport Matrix, Tiles, index, item_size
+from edgecore._table cimport Matrix, Tiles, index, item_size, listed, transposed
 
 
 cdef enum:
@@ -31,34 +31,40 @@ cdef void admit_all(Recheck* r) noexcept nogil:
         r.candidates[j] = j
 
 
-cdef void admit_above(Recheck* r, const float* uppers, index step, float floor) noexcept nogil:
-    """Make candidates of the classes whose upper bound reaches the highest lower bound."""
+cdef void admit(Recheck* r, const float* scores, index step, float floor) noexcept nogil:
+    """Make candidates of the classes whose screened score reaches the floor; all, if it is NaN."""
     cdef index j, count = 0
+    if isnan(floor):
+        admit_all(r)
+        return
     for j in range(r.W.columns):
-        if uppers[j * step] >= floor:
+        if scores[j * step] >= floor:
             r.candidates[count] = j
             count += 1
     r.count = count
 
 
-cdef void score_candidates(Recheck* r) noexcept nogil:
-    """Sum each candidate's products, and their sizes, in any order and without the bias."""
-    cdef const Matrix* W = &r.W
+cdef bint score_candidates(Recheck* r) noexcept nogil:
+    """Sum each candidate's products and their sizes, in any order and without the bias.
+
+    Return False, having done nothing, if lossless sums of the candidates would be quicker.
+    """
+    cdef Matrix lines = transposed(r.W)
     cdef index i
-    if W.row_step == item_size(W.kind):
-        for i in range(r.count):
-            r.scores[i] = r.tiles.dot(
-                W.data + r.candidates[i] * W.column_step, W.kind, r.row, W.rows, r.magnitudes + i
-            )
-        return
-    # Only a caller's own W lies this way, and no screen runs on it: every class is a candidate.
-    memset(r.scores, 0, 8 * W.columns)
-    memset(r.magnitudes, 0, 8 * W.columns)
-    for i in range(W.rows):
+    if lines.column_step == item_size(lines.kind):
+        r.tiles.dots(&lines, r.row, listed(r.candidates, r.count), r.scores, r.magnitudes)
+        return True
+    if 16 * r.count < r.W.columns:
+        return False
+    admit_all(r)
+    memset(r.scores, 0, 8 * r.count)
+    memset(r.magnitudes, 0, 8 * r.count)
+    for i in range(r.W.rows):
         if r.row[i] != 0:
             r.tiles.add_multiple(
-                W.data + i * W.row_step, W.kind, r.row[i], W.columns, r.scores, r.magnitudes
+                r.W.data + i * r.W.row_step, r.W.kind, r.row[i], r.count, r.scores, r.magnitudes
             )
+    return True
 
 
 cdef bint drop_losers(Recheck* r) noexcept nogil:
@@ -92,8 +98,7 @@ cdef index decide(Recheck* r) except FAILED nogil:
     """Return the row's label, or NOT_FINITE."""
     cdef index i, j
     cdef bint first_is_best = True
-    score_candidates(r)
-    if drop_losers(r) and r.count == 1:
+    if score_candidates(r) and drop_losers(r) and r.count == 1:
         return r.candidates[0]
     for i in range(r.count):
         j = r.candidates[i]

@@ -1,105 +1,137 @@
-# Weights in a narrow type, with each class's error bound. docs/exactness.md derives the constants.
+# A model's weights in a narrow type, with their error bound. docs/exactness.md derives it.
 
-cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memset
+cimport cython
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
-from edgecore._buffers cimport new_matrix
-from edgecore._linear cimport Linear
-from edgecore._table cimport PAD, Bounds, Matrix, index, matrix_at, round_up, transposed
+from edgecore._buffers cimport allocate, carve
+from edgecore._table cimport (
+    PAD, Matrix, Picks, Screening, Tiles, Windows, index, listed, pick, round_up, span,
+)
 
 
 cdef double U = 2.0 ** -24  # float32's relative rounding error
-cdef double LARGEST_WEIGHTS = 2.0 ** 40  # keeps every float32 sum of a finite-norm row finite
-cdef double LARGEST_BIAS = 2.0 ** 120
+
+cdef struct Source:  # the exact model
+    const Tiles* tiles
+    Matrix W  # features × classes, contiguous one way or the other
+    Picks rows  # of W that are kept
+    const double* bias
 
 
-cdef inline float float_below(double x) noexcept nogil:
-    """Narrow a bias to a lower bound that also covers its share of the rounding."""
-    x -= 8 * U * fabs(x) + 2.0 ** -100
-    return -INFINITY if x < -LARGEST_BIAS else min(x, LARGEST_BIAS)
+cdef index plan_windows(Picks kept, index n_columns, index lanes, index* starts) noexcept nogil:
+    """Cover the kept columns with windows two vectors wide, of at most one vector's worth each."""
+    cdef index start, stop, i = 0, count = 0
+    while i < kept.count:
+        start, stop = min(pick(kept, i), n_columns - 2 * lanes), min(i + lanes, kept.count)
+        while pick(kept, stop - 1) >= start + 2 * lanes:
+            stop -= 1
+        if starts != NULL:
+            starts[count] = start
+        i, count = stop, count + 1
+    return count
 
 
+@cython.final
+@cython.no_gc
 cdef class Screen:
-    """A model's weights as float32 (32 bits), int16 (16) or int8 (8)."""
+    """Holds a `Screening`, whose `gain` is 0 for float32 weights."""
 
-    cdef int bits
-    cdef bint usable  # False for weights too large for float32
-    cdef double radius  # the Euclidean norm that samples are scaled to before rounding
-    cdef cnp.ndarray weights
-    cdef float[:, ::1] per_class
-    cdef Bounds bounds
-    cdef double[:, ::1] per_feature
-    # Features are multiplied, and their weights divided, by the weights' L1 norm. Without that,
-    # the bound of a model on raw sensor columns would be set by its largest unit.
-    cdef double* balance
-    cdef double* unbalance
-    cdef float* balance_f32
+    cdef Screening view
+    cdef void* memory
+    cdef char* spare
+    cdef float* balance
+    cdef bint usable
 
-    def __cinit__(self, Linear model, int bits):
-        cdef index lines = round_up(model.n_outputs, 4)
-        cdef int number = cnp.NPY_FLOAT if bits == 32 else cnp.NPY_INT16 if bits == 16 else cnp.NPY_INT8
-        self.bits = bits
-        self.radius = <int>(32766 - sqrt(model.n_inputs) / 2)
-        self.weights = new_matrix(lines, model.depth, number, bits // 8)
-        self.per_class = new_matrix(4, round_up(lines, PAD), cnp.NPY_FLOAT, 4)
-        self.per_feature = new_matrix(3, model.depth, cnp.NPY_DOUBLE, 8)
-        self.balance, self.unbalance = &self.per_feature[0, 0], &self.per_feature[1, 0]
-        self.balance_f32 = <float*>&self.per_feature[2, 0]
-        self.bounds = Bounds(
-            gain=&self.per_class[0, 0], error=&self.per_class[1, 0],
-            bias_low=&self.per_class[2, 0], bias_high=&self.per_class[3, 0],
-            classes=model.n_outputs,
-        )
-        self.find_balance(model)
-        self.narrow_classes(model)
+    def __dealloc__(self):
+        free(self.memory)
 
-    cdef int find_balance(self, Linear model) except -1:
-        cdef index i, depth = model.depth
-        cdef Matrix W = transposed(matrix_at(model.weights, model.n_outputs, depth, depth))
-        row_norms(model.tiles, &W, self.balance)
+    cdef char* reserve(self, const Source* model, index k, index item, index spare) except NULL:
+        """Allocate lines for `k` items and `spare` more bytes; return the weights, all zero."""
+        cdef index j, c = model.W.columns, depth = round_up(k, PAD), padded = round_up(c, PAD)
+        cdef index size = round_up(c, 4) * depth * item
+        self.memory = allocate(size + 4 * (depth + padded) + spare, 4)
+        self.spare = <char*>self.memory
+        cdef char* weights = <char*>memset(carve(&self.spare, size), 0, size)
+        cdef float* bias = <float*>carve(&self.spare, 4 * padded)
+        self.balance = <float*>carve(&self.spare, 4 * depth)
+        for j in range(c):
+            bias[j] = min(max(model.bias[j], -2.0 ** 120), 2.0 ** 120)
+        for j in range(c, padded):
+            bias[j] = -INFINITY
+        self.view.weights, self.view.balance, self.view.bias = weights, self.balance, bias
+        self.view.classes, self.view.depth = c, depth
+        return weights
+
+    cdef void bound_floats(self, const Source* model, index additions) noexcept:
+        """Balance each feature by its largest weight, and bound sums of that many additions."""
+        cdef index i, depth = self.view.depth
         for i in range(depth):
-            self.balance_f32[i] = min(max(self.balance[i], 2.0 ** -60), 2.0 ** 40)
-            self.balance[i] = self.balance_f32[i]
-            self.unbalance[i] = 1 / self.balance[i]
-        return 0
+            self.balance[i] = 2.0 ** -60
+        model.tiles.peaks(<const float*>self.view.weights, self.view.classes, depth, self.balance)
+        # That is, no weight is above 2³⁰.
+        self.usable = model.tiles.line_norm(self.balance, self.balance, depth) < 2.0 ** 60
+        self.view.margin = 2 * (1.01 * additions + 16) * U
 
-    cdef double narrow_class(self, Linear model, index j, char* out) noexcept:
-        """Narrow one class and store its gain and error; return the norm of its weights."""
-        cdef const double* line = &model.cells[j, 0]
-        cdef index k = model.n_inputs, depth = model.depth
-        cdef double peak, step, lost, gain = 1, error
-        cdef double norm = model.tiles.line_norm(
-            line, self.unbalance, depth, NULL if self.bits == 32 else &peak
-        )
-        if not norm <= LARGEST_WEIGHTS:
-            return INFINITY
-        if self.bits == 32:
-            model.tiles.line_narrow(line, depth, <float*>out)
-            error = (1.01 * k + 16) * U * norm
-        else:
-            step = max(
-                norm / (2 * self.radius), peak / (127 if self.bits == 8 else 32767), 2.0 ** -100
-            )
-            lost = step * model.tiles.line_round(line, self.unbalance, 1 / step, depth, out, self.bits)
-            gain = step / self.radius
-            error = lost + (norm + lost) * (sqrt(k) / 2 / self.radius + 16 * U)
-        self.per_class[0, j], self.per_class[1, j] = gain, error
-        return norm
 
-    cdef void narrow_classes(self, Linear model) noexcept:
-        cdef char* weights = <char*>cnp.PyArray_DATA(self.weights)
-        cdef index j, c = model.n_outputs, line_size = model.depth * self.bits // 8
-        cdef double largest = 0
-        for j in range(c):
-            largest = max(largest, self.narrow_class(model, j, weights + j * line_size))
-        self.usable = largest <= LARGEST_WEIGHTS
-        memset(weights + c * line_size, 0, (round_up(c, 4) - c) * line_size)
-        for j in range(c):
-            # The middle term is the tie tolerance that the best class brings to the others.
-            self.per_class[1, j] = self.per_class[1, j] * 1.001 + 2.0 ** -49 * largest + 2.0 ** -56
-            self.per_class[2, j] = float_below(model.bias[j])
-            self.per_class[3, j] = -float_below(-model.bias[j])
-        for j in range(c, self.per_class.shape[1]):
-            self.per_class[0, j] = self.per_class[1, j] = 0
-            self.per_class[2, j] = self.per_class[3, j] = -INFINITY
+cdef Screen lane_screen(const Source* model):
+    """Return float32 weights for the tile that has one sample in each lane."""
+    cdef Screen screen = Screen.__new__(Screen)
+    cdef float* weights = <float*>screen.reserve(model, model.rows.count, 4, 0)
+    model.tiles.gather_f32(&model.W, model.rows, span(0, model.W.columns), weights, screen.view.depth)
+    screen.bound_floats(model, model.rows.count)
+    return screen
+
+
+cdef Screen window_screen(const Source* model, Picks kept, index n_columns):
+    """Return float32 weights in the order of windows over the `kept` columns."""
+    cdef Screen screen = Screen.__new__(Screen)
+    cdef index width = model.tiles.f_lanes, count = plan_windows(kept, n_columns, width, NULL)
+    cdef index window, slot, j, depth, i = 0, slots = count * width
+    cdef float* weights = <float*>screen.reserve(model, slots, 4, 8 * count + 12 * slots + 192)
+    cdef index* starts = <index*>carve(&screen.spare, 8 * count)
+    cdef index* rows = <index*>carve(&screen.spare, 8 * slots)
+    cdef int32_t* lanes = <int32_t*>carve(&screen.spare, 4 * slots)
+    plan_windows(kept, n_columns, width, starts)
+    for window in range(count):  # an idle lane repeats the column before it, with no weight
+        for slot in range(window * width, (window + 1) * width):
+            i += i < kept.count and pick(kept, i) < starts[window] + 2 * width
+            rows[slot], lanes[slot] = pick(model.rows, i - 1), pick(kept, i - 1) - starts[window]
+    depth = screen.view.depth
+    model.tiles.gather_f32(&model.W, listed(rows, slots), span(0, model.W.columns), weights, depth)
+    for slot in range(1, slots):
+        if rows[slot] == rows[slot - 1]:
+            for j in range(model.W.columns):
+                weights[j * depth + slot] = 0
+    screen.view.windows = Windows(starts=starts, lanes=lanes, count=count)
+    screen.bound_floats(model, count + width)
+    return screen
+
+
+cdef Screen integer_screen(const Source* model, int bits):
+    """Return balanced weights rounded to 8 or 16 bits."""
+    cdef Screen floats = lane_screen(model), screen = Screen.__new__(Screen)
+    if not floats.usable:
+        return screen
+    cdef const Tiles* tiles = model.tiles
+    cdef const float* lines = <const float*>floats.view.weights
+    cdef index j, k = model.rows.count, depth = floats.view.depth, item = bits // 8
+    cdef char* weights = screen.reserve(model, k, item, 0)
+    cdef float* unbalance = floats.balance
+    cdef float norm = 0, lost = 0, scale, radius = <int>(32766 - sqrt(k) / 2)
+    memcpy(screen.balance, floats.balance, 4 * depth)
+    for j in range(depth):
+        unbalance[j] = 1 / unbalance[j]
+    for j in range(model.W.columns):
+        norm = max(norm, tiles.line_norm(lines + j * depth, unbalance, depth))
+    # Balanced weights are at most 1. Two radii times one cannot overflow an int32.
+    scale = min(2 * radius / norm, 127 if bits == 8 else 32767)
+    for j in range(model.W.columns):
+        lost = max(lost, tiles.line_round(
+            lines + j * depth, unbalance, scale, depth, weights + j * depth * item, bits
+        ) / scale)
+    screen.usable, screen.view.radius, screen.view.gain = True, radius, 1.0 / scale / radius
+    screen.view.margin = 2.002 * (lost + (norm + lost) * (sqrt(k) / 2 / radius + 16 * U)) + 2.0 ** -55
+    return screen

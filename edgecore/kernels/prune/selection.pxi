@@ -15,8 +15,7 @@ cdef int row_norms(const Tiles* tiles, const Matrix* W, double* norms) except -1
     """Store the L1 norm of each row of a contiguous matrix, summed in any order."""
     cdef index i
     if W.column_step == item_size(W.kind):
-        for i in range(W.rows):
-            norms[i] = tiles.l1_norm(W.data + i * W.row_step, W.kind, W.columns)
+        tiles.l1_norms(W, norms)
         return 0
     cdef double* signed_sums = <double*>allocate(8 * W.rows, 1)
     memset(signed_sums, 0, 8 * W.rows)

@@ -1,156 +1,224 @@
-# Copy part of a caller's matrix into a panel: out[j * stride + i] = m[rows[i], columns[j]].
-# The rows run across the vector lanes. They must ascend; the columns may come in any order.
+# Copy m[rows[i], columns[j]] of a caller's matrix into a panel, with the rows across the lanes.
+# The rows must ascend; the columns may come in any order.
 
 from edgecore._simd cimport (
-    D_LANES, F_LANES, d_store, d_transpose, f_store, f_transpose, prefetch, vd, vf,
+    D_LANES, F_LANES, d_store, d_transpose, f_set, f_store, f_transpose, prefetch, vd, vf,
 )
 from edgecore._table cimport (
-    FLOAT16, FLOAT32, FLOAT64, INT16, UINT8, Kind, Matrix, Picks, index, item_size, pick,
+    FLOAT16, FLOAT32, FLOAT64, INT16, UINT8, Kind, Matrix, Picks, index, item_size, listed, pick,
+    span,
 )
 
+
 cdef enum:
-    AHEAD = 64  # rows to prefetch ahead: one block, so memory works while the tile does
+    AHEAD = 64  # rows to prefetch down a column: the hardware cannot follow so many streams
+    SQUARES = 32  # planned at a time, for all vectors of rows
+
+cdef struct Layout:  # of a panel, in items
+    index step  # from one column to the next
+    index vector_step  # from one vector of rows to the next
+
+cdef struct Square:  # one vector of neighbouring columns, to be transposed
+    index start
+    bint single  # it holds one wanted column, which is not worth the shuffles
+    index slots[F_LANES]  # where each column goes in the panel
+
+
+cdef inline index place(Layout out, index row, index lanes) noexcept nogil:
+    """Return a row's offset in the panel."""
+    return <size_t>row // lanes * out.vector_step + <size_t>row % lanes
 
 
 cdef inline void gather_numbers(
-    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* out, index stride
+    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
 ) noexcept nogil:
-    """Any layout, one number at a time, with the longer side innermost."""
+    """Any layout, one number at a time."""
     cdef index i, j, row_step = m.row_step, column_step = m.column_step
+    cdef index lanes = sizeof(vf) // sizeof(Real)
     cdef const char* line
+    cdef Real* cells
     if rows.count < columns.count and (rows.count < F_LANES or column_step < row_step):
         for i in range(rows.count):
-            line = m.data + pick(rows, i) * row_step
+            line, cells = m.data + pick(rows, i) * row_step, panel + place(out, i, lanes)
             for j in range(columns.count):
-                out[j * stride + i] = <Real>number_at(line + pick(columns, j) * column_step, kind)
+                cells[j * out.step] = <Real>number_at(line + pick(columns, j) * column_step, kind)
     else:
         for j in range(columns.count):
-            line = m.data + pick(columns, j) * column_step
+            line, cells = m.data + pick(columns, j) * column_step, panel + j * out.step
             for i in range(rows.count):
-                out[j * stride + i] = <Real>number_at(line + pick(rows, i) * row_step, kind)
+                cells[place(out, i, lanes)] = <Real>number_at(line + pick(rows, i) * row_step, kind)
 
 
 cdef inline void gather_runs(
-    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* out, index stride
+    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
 ) noexcept nogil:
     """Consecutive rows are neighbours in memory, so each vector is one load."""
     cdef index lanes = sizeof(vf) // sizeof(Real), size = item_size(kind), last = rows.count - lanes
     cdef index i, j, column_step = m.column_step
-    cdef index ahead = AHEAD * (size if rows.count < m.rows else column_step)
+    cdef index ahead = AHEAD * size if rows.count < m.rows else 0
     cdef const char* first = m.data + rows.first * size
     cdef const char* line
+    cdef Real* cells
     for j in range(columns.count):
-        line = first + pick(columns, j) * column_step
-        i = 0
+        line, i = first + pick(columns, j) * column_step, 0
         while True:
+            cells = panel + j * out.step + place(out, i, lanes)
             prefetch(<size_t>line + i * size + ahead)
             if Real is float:
-                f_store(out + j * stride + i, floats_at(line + i * size, kind))
+                f_store(cells, floats_at(line + i * size, kind))
             else:
-                d_store(out + j * stride + i, doubles_at(line + i * size, kind))
+                d_store(cells, doubles_at(line + i * size, kind))
             if i == last:
                 break
-            i = min(i + lanes, last)
+            i = min(i + lanes, last)  # the last vector overlaps the one before
 
 
-cdef inline void transpose_window(
-    const char** lines, index offset, Kind kind, index ahead, Real* out
+cdef inline index plan_square(
+    Picks columns, index j, index lanes, index room, index step, Square* square
 ) noexcept nogil:
+    """Start a square at column j, so that unwanted stretches are never read; return the next j.
+
+    It may run past its row, but not past `room`, the end of the matrix. An unwanted column gets
+    the slot of the wanted one before it, which is stored later.
+    """
+    cdef index i, gap, start = pick(columns, j), first = j
+    cdef size_t wanted = 1
+    while start + lanes <= room and j + 1 < columns.count:
+        gap = pick(columns, j + 1) - start
+        if <size_t>gap >= <size_t>lanes or wanted >> gap:
+            break
+        wanted |= <size_t>1 << gap
+        j += 1
+    square.slots[0] = first * step
+    for i in range(1, lanes):
+        square.slots[i] = square.slots[i - 1] + step * (wanted >> i & 1)
+    square.start, square.single = start, j == first
+    return j + 1
+
+
+cdef inline void copy_square(
+    volatile size_t* lines, Kind kind, const Square* square, Real* panel
+) noexcept nogil:
+    """`lines` is volatile to keep it in memory: GCC would park it in vector registers."""
     cdef vf[F_LANES] floats
     cdef vd[D_LANES] doubles
-    cdef index i
-    if Real is float:
+    cdef index i, offset = square.start * item_size(kind)
+    if square.single:
+        panel += square.slots[0]
+        for i in range(<index>(sizeof(vf) // sizeof(Real))):
+            panel[i] = <Real>number_at(<const char*>lines[i] + offset, kind)
+    elif Real is float:
         for i in range(F_LANES):
-            floats[i] = floats_at(lines[i] + offset, kind)
-            prefetch(<size_t>lines[i] + offset + ahead)
-            if kind == FLOAT64:
-                prefetch(<size_t>lines[i] + offset + ahead + sizeof(vd))
+            floats[i] = floats_at(<const char*>lines[i] + offset, kind)
         f_transpose(floats)
         for i in range(F_LANES):
-            f_store(out + i * F_LANES, floats[i])
+            f_store(panel + square.slots[F_LANES - 1 - i], floats[F_LANES - 1 - i])
     else:
         for i in range(D_LANES):
-            doubles[i] = doubles_at(lines[i] + offset, kind)
-            prefetch(<size_t>lines[i] + offset + ahead)
+            doubles[i] = doubles_at(<const char*>lines[i] + offset, kind)
         d_transpose(doubles)
         for i in range(D_LANES):
-            d_store(out + i * D_LANES, doubles[i])
+            d_store(panel + square.slots[D_LANES - 1 - i], doubles[D_LANES - 1 - i])
 
 
-cdef inline void gather_windows(
-    const Matrix* m, Kind kind, const char** lines, Picks columns, Real* out, index stride
+cdef inline void gather_squares(
+    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
 ) noexcept nogil:
-    """One vector of rows whose columns are neighbours: transpose a square at a time.
-
-    A window starts at a wanted column, so a stretch of unwanted ones is never read. It may
-    run past its row, but never past the matrix. One that holds too few columns is not worth
-    its shuffles.
-    """
-    cdef index lanes = sizeof(vf) // sizeof(Real), size = item_size(kind)
-    cdef index room = min(m.end - lines[0], m.end - lines[lanes - 1])
-    cdef index ahead = AHEAD * m.row_step if m.row_step < m.rows * size * 16 else AHEAD * size
-    cdef index i, start, j = 0, enough = lanes // 8
-    cdef vf[F_LANES] square
+    """Each row's columns are neighbours in memory, so transpose a square at a time."""
+    cdef index lanes = sizeof(vf) // sizeof(Real), size = item_size(kind), row_step = m.row_step
+    cdef index highest = max(pick(rows, 0) * row_step, pick(rows, rows.count - 1) * row_step)
+    cdef index i, s, count, first, j = 0, room = (m.end - m.data - highest) // size
+    cdef index next_rows = m.next_rows
+    cdef size_t ahead, next_address
+    cdef size_t[F_LANES] lines
+    cdef Square[SQUARES] squares
     while j < columns.count:
-        start = pick(columns, j)
-        if (
-            j + enough >= columns.count
-            or <size_t>(pick(columns, j + enough) - start) >= <size_t>lanes
-            or (start + lanes) * size > room
-        ):
-            for i in range(lanes):
-                out[j * stride + i] = <Real>number_at(lines[i] + start * size, kind)
-                prefetch(<size_t>lines[i] + start * size + ahead)
-            j += 1
-            continue
-        transpose_window(lines, start * size, kind, ahead, <Real*>square)
-        while j < columns.count and <size_t>(pick(columns, j) - start) < <size_t>lanes:
-            f_store(out + j * stride, square[pick(columns, j) - start])
-            j += 1
-
-
-cdef inline void gather(
-    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* out, index stride
-) noexcept nogil:
-    cdef index lanes = sizeof(vf) // sizeof(Real), size = item_size(kind), first = 0, i
-    cdef const char* lines[F_LANES]
-    cdef bint vectors = rows.count >= lanes and (Real is float or size >= 4)
-    if vectors and m.row_step == size and rows.at == NULL:
-        gather_runs(m, kind, rows, columns, out, stride)
-    elif vectors and m.column_step == size:
+        count, first, next_address = 0, 0, m.next_address
+        while j < columns.count and count < SQUARES:
+            j = plan_square(columns, j, lanes, room, out.step, &squares[count])
+            count += 1
         while first < rows.count:
             first = min(first, rows.count - lanes)  # the last vector overlaps the one before
             for i in range(lanes):
-                lines[i] = m.data + pick(rows, first + i) * m.row_step
-            gather_windows(m, kind, lines, columns, out + first, stride)
-            first += lanes
+                lines[i] = <size_t>(m.data + pick(rows, first + i) * row_step)
+            for s in range(count):
+                ahead = next_address + squares[s].start * size
+                for _ in range(next_rows):
+                    prefetch(ahead)
+                    if size > <index>sizeof(Real) and not squares[s].single:
+                        prefetch(ahead + sizeof(vf))
+                    ahead += row_step
+                copy_square(lines, kind, &squares[s], panel + place(out, first, lanes))
+            first, next_address = first + lanes, next_address + next_rows * row_step
+
+
+cdef inline void gather(
+    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
+) noexcept nogil:
+    cdef index lanes = sizeof(vf) // sizeof(Real), size = item_size(kind)
+    cdef bint vectors = rows.count >= lanes and (Real is float or size >= 4)
+    if vectors and m.row_step == size and rows.at == NULL:
+        gather_runs(m, kind, rows, columns, panel, out)
+    elif vectors and m.column_step == size:
+        gather_squares(m, kind, rows, columns, panel, out)
     else:
-        gather_numbers(m, kind, rows, columns, out, stride)
+        gather_numbers(m, kind, rows, columns, panel, out)
 
 
-cdef inline void gather_any_kind(
-    const Matrix* m, Picks rows, Picks columns, Real* out, index stride
+cdef void gather_any_kind(
+    const Matrix* m, Picks rows, Picks columns, Real* panel, Layout out
 ) noexcept nogil:
     """Name each kind as a constant, so that the compiler builds its own loops."""
     if m.kind == FLOAT64:
-        gather(m, FLOAT64, rows, columns, out, stride)
+        gather(m, FLOAT64, rows, columns, panel, out)
     elif m.kind == FLOAT32:
-        gather(m, FLOAT32, rows, columns, out, stride)
+        gather(m, FLOAT32, rows, columns, panel, out)
     elif m.kind == FLOAT16:
-        gather(m, FLOAT16, rows, columns, out, stride)
+        gather(m, FLOAT16, rows, columns, panel, out)
     elif m.kind == INT16:
-        gather(m, INT16, rows, columns, out, stride)
+        gather(m, INT16, rows, columns, panel, out)
     else:
-        gather(m, UINT8, rows, columns, out, stride)
+        gather(m, UINT8, rows, columns, panel, out)
+
+
+cdef inline void gather_block(
+    const Matrix* m, index first, index count, Picks columns, Real* panel, index depth
+) noexcept nogil:
+    """Lay rows out for the tile: `depth` vectors for each vector of rows, padded with zeros."""
+    cdef index lanes = sizeof(vf) // sizeof(Real), whole = count - count % lanes, i, j
+    cdef index[F_LANES] repeats
+    cdef Layout out = Layout(step=lanes, vector_step=lanes * depth)
+    if whole:
+        gather_any_kind(m, span(first, whole), columns, panel, out)
+    if whole < count:  # the last row fills the idle lanes
+        for i in range(lanes):
+            repeats[i] = first + min(whole + i, count - 1)
+        gather_any_kind(m, listed(repeats, lanes), columns, panel + whole * depth, out)
+    for i in range((count + lanes - 1) // lanes):
+        for j in range(columns.count, depth):
+            f_store(panel + (i * depth + j) * lanes, f_set(0))
 
 
 cdef void gather_f32(
-    const Matrix* m, Picks rows, Picks columns, float* out, index stride
+    const Matrix* m, Picks rows, Picks columns, float* lines, index stride
 ) noexcept nogil:
-    gather_any_kind(m, rows, columns, out, stride)
+    """Store column j as the line at j * stride."""
+    gather_any_kind(m, rows, columns, lines, Layout(step=stride, vector_step=F_LANES))
 
 
 cdef void gather_f64(
-    const Matrix* m, Picks rows, Picks columns, double* out, index stride
+    const Matrix* m, Picks rows, Picks columns, double* lines, index stride
 ) noexcept nogil:
-    gather_any_kind(m, rows, columns, out, stride)
+    gather_any_kind(m, rows, columns, lines, Layout(step=stride, vector_step=D_LANES))
+
+
+cdef void block_f32(
+    const Matrix* m, index first, index count, Picks columns, float* panel, index depth
+) noexcept nogil:
+    gather_block(m, first, count, columns, panel, depth)
+
+
+cdef void block_f64(
+    const Matrix* m, index first, index count, Picks columns, double* panel, index depth
+) noexcept nogil:
+    gather_block(m, first, count, columns, panel, depth)

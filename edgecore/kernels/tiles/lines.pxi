@@ -1,59 +1,74 @@
 # Float64 work on one contiguous line of numbers: a sample, a class or a row of weights.
 
-from libc.math cimport fabs, sqrt
-from libc.stdint cimport int8_t, int16_t
+from libc.math cimport fabs
 
-from edgecore._simd cimport (
-    D_LANES, F_LANES, d_abs, d_add, d_fma, d_load, d_max, d_mul, d_set, d_store, d_sub, d_sum,
-    f_store, vd,
-)
-from edgecore._table cimport FLOAT32, FLOAT64, PAD, Kind, index, item_size
+from edgecore._simd cimport D_LANES, d_abs, d_add, d_load, d_mul, d_set, d_store, d_sub, d_sum, vd
+from edgecore._table cimport FLOAT32, FLOAT64, Kind, Matrix, Picks, index, item_size, pick, span
+
+cdef enum:
+    LINES = 4  # summed side by side, which hides the latency of an addition
 
 
-cdef inline double dot_of_kind(
-    const char* line, Kind kind, const double* x, index count, double* magnitude
+cdef inline void sum_lines(
+    const Matrix* m, Kind kind, const double* x, Picks rows, index first, int count,
+    double* totals, double* magnitudes,
 ) noexcept nogil:
-    cdef vd[2] totals
-    cdef vd[2] sizes
+    """Sum `count` rows, a constant, times x or else ones; and the terms' absolute values."""
+    cdef vd[LINES] sums
+    cdef vd[LINES] sizes
+    cdef const char* lines[LINES]
     cdef vd terms
-    cdef index part, i = 0, size = item_size(kind)
-    cdef double term, total = 0, absolute = 0
-    if count >= D_LANES:
-        totals[0] = totals[1] = sizes[0] = sizes[1] = d_set(0)
-        while i + D_LANES <= count:
-            for part in range(2):
-                if i + D_LANES <= count:
-                    terms = doubles_at(line + i * size, kind)
-                    if x != NULL:
-                        terms = d_mul(terms, d_load(x + i))
-                    totals[part] = d_add(totals[part], terms)
-                    sizes[part] = d_add(sizes[part], d_abs(terms))
-                    i += D_LANES
-        total, absolute = d_sum(d_add(totals[0], totals[1])), d_sum(d_add(sizes[0], sizes[1]))
-    for part in range(count % D_LANES):
-        term = number_at(line + (i + part) * size, kind) * (x[i + part] if x != NULL else 1)
-        total += term
-        absolute += fabs(term)
-    magnitude[0] = absolute
-    return total
+    cdef index i, r, size = item_size(kind), whole = m.columns - m.columns % D_LANES
+    cdef double term, total, magnitude
+    for r in range(count):
+        lines[r] = m.data + pick(rows, first + r) * m.row_step
+        sums[r] = sizes[r] = d_set(0)
+    for i in range(whole // D_LANES):
+        for r in range(count):
+            terms = doubles_at(lines[r] + i * D_LANES * size, kind)
+            if x != NULL:
+                terms = d_mul(terms, d_load(x + i * D_LANES))
+            sums[r], sizes[r] = d_add(sums[r], terms), d_add(sizes[r], d_abs(terms))
+    for r in range(count):
+        total, magnitude = d_sum(sums[r]), d_sum(sizes[r])
+        for i in range(m.columns % D_LANES):
+            term = number_at(lines[r] + (whole + i) * size, kind) * (x[whole + i] if x else 1)
+            total += term
+            magnitude += fabs(term)
+        if totals != NULL:
+            totals[first + r] = total
+        magnitudes[first + r] = magnitude
 
 
-cdef double dot(
-    const char* line, Kind kind, const double* x, index count, double* magnitude
+cdef inline void sum_rows(
+    const Matrix* m, Kind kind, const double* x, Picks rows, double* totals, double* magnitudes
 ) noexcept nogil:
-    """Return the sum of line * x, and store the sum of the terms' absolute values."""
-    if kind == FLOAT64:
-        return dot_of_kind(line, FLOAT64, x, count, magnitude)
-    return dot_of_kind(line, FLOAT32, x, count, magnitude)
+    cdef Matrix matrix = m[0]
+    cdef index first = 0
+    while first + LINES <= rows.count:
+        sum_lines(&matrix, kind, x, rows, first, LINES, totals, magnitudes)
+        first += LINES
+    while first < rows.count:
+        sum_lines(&matrix, kind, x, rows, first, 1, totals, magnitudes)
+        first += 1
 
 
-cdef double l1_norm(const char* line, Kind kind, index count) noexcept nogil:
-    cdef double norm
-    if kind == FLOAT64:
-        dot_of_kind(line, FLOAT64, NULL, count, &norm)
+cdef void dots(
+    const Matrix* m, const double* x, Picks rows, double* totals, double* magnitudes
+) noexcept nogil:
+    """Store each picked contiguous row times x, and the sum of its terms' absolute values."""
+    if m.kind == FLOAT64:
+        sum_rows(m, FLOAT64, x, rows, totals, magnitudes)
     else:
-        dot_of_kind(line, FLOAT32, NULL, count, &norm)
-    return norm
+        sum_rows(m, FLOAT32, x, rows, totals, magnitudes)
+
+
+cdef void l1_norms(const Matrix* m, double* norms) noexcept nogil:
+    """Store the L1 norm of each contiguous row."""
+    if m.kind == FLOAT64:
+        sum_rows(m, FLOAT64, NULL, span(0, m.rows), NULL, norms)
+    else:
+        sum_rows(m, FLOAT32, NULL, span(0, m.rows), NULL, norms)
 
 
 cdef void add_multiple(
@@ -74,61 +89,6 @@ cdef void add_multiple(
         magnitudes[i + part] += fabs(term)
 
 
-cdef double line_norm(
-    const double* line, const double* factors, index count, double* peak
-) noexcept nogil:
-    """Return the Euclidean norm of a padded line * factors; store its largest size if asked."""
-    cdef vd[2] squares
-    cdef vd x, peaks = d_set(0)
-    cdef double[D_LANES] lanes
-    cdef index part, i = 0
-    squares[0] = squares[1] = peaks
-    while i < count:
-        for part in range(2):
-            x = d_mul(d_load(line + i), d_load(factors + i))
-            squares[part] = d_fma(x, x, squares[part])
-            peaks = d_max(peaks, d_abs(x))
-            i += D_LANES
-    if peak != NULL:
-        d_store(lanes, peaks)
-        for part in range(1, D_LANES):
-            lanes[0] = max(lanes[0], lanes[part])
-        peak[0] = lanes[0]
-    return sqrt(d_sum(d_add(squares[0], squares[1])))
-
-
-cdef double line_round(
-    const double* line, const double* factors, double scale, index count, void* out, int bits
-) noexcept nogil:
-    """Round a padded line * factors * scale to 8 or 16 bits; return the norm of what is lost."""
-    cdef vd x, whole, squares = d_set(0), shift = d_set(1.5 * 2.0 ** 52)  # leaves no fraction
-    cdef double[PAD] rounded
-    cdef index i, start = 0
-    while start < count:
-        for i in range(PAD // D_LANES):
-            x = d_mul(d_load(line + start + i * D_LANES), d_load(factors + start + i * D_LANES))
-            x = d_mul(x, d_set(scale))
-            whole = d_sub(d_add(x, shift), shift)
-            d_store(rounded + i * D_LANES, whole)
-            x = d_sub(x, whole)
-            squares = d_fma(x, x, squares)
-        if bits == 8:
-            for i in range(PAD):
-                (<int8_t*>out)[start + i] = <int8_t>rounded[i]
-        else:
-            for i in range(PAD):
-                (<int16_t*>out)[start + i] = <int16_t>rounded[i]
-        start += PAD
-    return sqrt(d_sum(squares))
-
-
-cdef void line_narrow(const double* line, index count, float* out) noexcept nogil:
-    """Round a padded line to float32."""
-    cdef index i
-    for i in range(count // F_LANES):
-        f_store(out + i * F_LANES, floats_at(<const char*>(line + i * F_LANES), FLOAT64))
-
-
 cdef void scale_line(double* line, const double* factors, double scale, index count) noexcept nogil:
     """Multiply a padded line by factors * scale."""
     cdef index i = 0
@@ -137,12 +97,17 @@ cdef void scale_line(double* line, const double* factors, double scale, index co
         i += D_LANES
 
 
-cdef double lane_shift(double* panel, const double* origin, index depth) noexcept nogil:
-    """Subtract each feature's origin from a vector of samples; return the sum of all sizes."""
-    cdef vd x, sizes = d_set(0)
+cdef double lane_shift(
+    double* panel, const double* origin, index width, index depth
+) noexcept nogil:
+    """Subtract each feature's origin from `width` vectors of samples; return the sum of sizes."""
+    cdef vd x, sizes, total = d_set(0)
     cdef index i
-    for i in range(depth):
-        x = d_sub(d_load(panel + i * D_LANES), d_set(origin[i]))
-        d_store(panel + i * D_LANES, x)
-        sizes = d_add(sizes, d_abs(x))
-    return d_sum(sizes)
+    for _ in range(width):
+        sizes = d_set(0)
+        for i in range(depth):
+            x = d_sub(d_load(panel), d_set(origin[i]))
+            d_store(panel, x)
+            sizes, panel = d_add(sizes, d_abs(x)), panel + D_LANES
+        total = d_add(total, sizes)
+    return d_sum(total)

@@ -1,14 +1,14 @@
 # The register tile: the one matrix product behind the screens, the scores and the co-moments.
 
-from edgecore._simd cimport D_LANES, TILE_VECTORS, vd, vf, vi
-from edgecore._table cimport Product, index
+from edgecore._simd cimport D_LANES, TILE_VECTORS, prefetch, vd, vf, vi
+from edgecore._table cimport Ahead, Product, index
 
 cdef enum:
     TILE_ROWS = 6  # with TILE_VECTORS sums each, they leave registers for the operands
 
 
 cdef inline void tile(
-    const Product* p, index row, index column, int rows, int width, Vector* unused
+    Product* p, index row, index column, int rows, int width, Vector* unused
 ) noexcept nogil:
     """Compute `rows` by `width` vectors of the product. Both counts are constants."""
     cdef Vector[TILE_ROWS][TILE_VECTORS] sums
@@ -18,11 +18,15 @@ cdef inline void tile(
     cdef const char* vectors = p.vectors + column * p.vector_step
     cdef char* out = p.out + row * p.out_row_step + column * sizeof(Vector)
     cdef index out_row_step = p.out_row_step
+    cdef size_t ahead = p.ahead.address, stride = p.ahead.size
     cdef int r, v
     for r in range(rows):
         for v in range(width):
             clear(&sums[r][v])
     for _ in range(p.depth):
+        prefetch(ahead)
+        prefetch(ahead + stride)
+        ahead += 2 * stride
         for v in range(width):
             load(vectors + v * p.vector_step, &loaded[v])
         for r in range(rows):
@@ -34,10 +38,11 @@ cdef inline void tile(
     for r in range(rows):
         for v in range(width):
             deliver(out + r * out_row_step + v * sizeof(Vector), sums[r][v])
+    p.ahead.address = ahead
 
 
 cdef inline void tile_of_width(
-    const Product* p, index row, index column, int width, Vector* unused
+    Product* p, index row, index column, int width, Vector* unused
 ) noexcept nogil:
     if p.rows - row > 4:
         tile(p, row, column, TILE_ROWS, width, unused)
@@ -48,7 +53,7 @@ cdef inline void tile_of_width(
 
 
 cdef void any_tile(
-    const Product* p, index row, index column, index width, Vector* unused
+    Product* p, index row, index column, index width, Vector* unused
 ) noexcept nogil:
     """Run the largest tile that fits at this place, at most `width` vectors wide."""
     if width >= TILE_VECTORS:
@@ -61,12 +66,20 @@ cdef void any_tile(
         tile_of_width(p, row, column, TILE_VECTORS - 1, unused)
 
 
-cdef inline void multiply(const Product* p, Vector* unused) noexcept nogil:
+cdef inline void pace(Product* p, index tiles) noexcept nogil:
+    """Turn the size of the memory ahead into the distance between two prefetches."""
+    if p.ahead.size and p.depth:
+        p.ahead.size = min(64, 1 + p.ahead.size // (2 * tiles * p.depth))
+
+
+cdef inline void multiply(const Product* product, Vector* unused) noexcept nogil:
+    cdef Product p = product[0]
     cdef index column, row = 0
+    pace(&p, (p.rows + TILE_ROWS - 1) // TILE_ROWS * ((p.width + TILE_VECTORS - 1) // TILE_VECTORS))
     while row < p.rows:
         column = 0
         while column < p.width:
-            any_tile(p, row, column, p.width - column, unused)
+            any_tile(&p, row, column, p.width - column, unused)
             column += TILE_VECTORS
         row += TILE_ROWS
 
@@ -84,7 +97,7 @@ cdef void multiply_f64(const Product* p) noexcept nogil:
 
 
 cdef void add_gram(
-    const double* block, index count, index size, index stride, double* out
+    const double* block, index count, index size, index stride, double* out, Ahead ahead
 ) noexcept nogil:
     """Add blockᵀ block to the lower triangle of `out`. Cells above it get partial sums."""
     cdef Product p = Product(
@@ -92,8 +105,10 @@ cdef void add_gram(
         rows=size, width=(size + D_LANES - 1) // D_LANES, depth=count,
         scalar_row_step=8, scalar_depth_step=8 * stride,
         vector_step=sizeof(vd), vector_depth_step=8 * stride, out_row_step=8 * stride,
+        ahead=ahead,
     )
     cdef index row, diagonal, column = 0
+    pace(&p, (size // TILE_ROWS + 1) * (p.width // TILE_VECTORS + 2) // 2)
     while column < p.width:  # a panel of columns stays in the first-level cache
         row = column * D_LANES
         while row < size:
