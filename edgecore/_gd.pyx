@@ -7,3 +7,4 @@ cnp.import_array()
 include "kernels/gd/summary.pxi"
 include "kernels/gd/scan.pxi"
 include "kernels/gd/system.pxi"
+include "kernels/gd/quick.pxi"

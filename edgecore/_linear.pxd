@@ -9,17 +9,17 @@ cdef class Linear:
     cdef const index[::1] inputs
     cdef bint reads_all
     cdef index depth
-    cdef double[:, ::1] cells
+    cdef char* memory
     cdef double* weights
     cdef double* origin
     cdef double* bias
 
     cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1
     cdef bint finish(self) noexcept
-    cdef Picks columns(self, given) except *
-    cdef double apply_rows(self, const Matrix* X, Picks columns, double* out) except -1 nogil
-    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out) except -1 nogil
-    cdef bint fill(self, X, columns, out) except -1
+    cdef double apply_rows(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
+    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
+    cdef bint fill(self, X, Picks columns, out) except -1
+    cpdef quick(self, X, bint flat)
 
 
 cdef Linear pack(const Matrix* W, Picks rows, const index[::1] inputs, index n_columns, bias)

@@ -6,10 +6,12 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from edgecore._ahead cimport fetch_next_block
-from edgecore._buffers cimport allocate, carve, has_columns, new_matrix, view
+from edgecore._arrays cimport has_columns, matrix_over, view
+from edgecore._memory cimport (
+    Scratch, allocate, carve, close_scratch, on_line, open_scratch, release_gil, retake_gil,
+)
 from edgecore._table cimport (
-    PAD, QUICK_COST, Matrix, Picks, Product, index, listed, matrix_at, nothing_ahead, round_up,
-    span,
+    QUICK_COST, Matrix, Picks, Product, index, listed, matrix_at, nothing_ahead, round_up, span,
 )
 from edgecore._target cimport current_tiles
 
@@ -21,22 +23,26 @@ cdef enum:
 
 
 cdef class Linear:
-    """Weights with one padded line per output, then a line of origins, then the biases."""
+    """Weights with one line of `depth` per output, an origin per input and a bias per output."""
+
+    def __dealloc__(self):
+        free(self.memory)
 
     cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1:
         """Allocate, with zeros everywhere but in the weights themselves."""
-        cdef index j, depth = round_up(max(n_inputs, 1), PAD), lines = round_up(n_outputs, 4)
-        cdef index extra = 1 + (lines + depth - 1) // depth
+        cdef index j, depth = round_up(max(n_inputs, 1), 8), lines = round_up(n_outputs, 2)
+        cdef index rest = (lines - n_outputs + 1) * depth + lines
         self.tiles = current_tiles()
         self.n_columns, self.n_inputs, self.n_outputs = n_columns, n_inputs, n_outputs
         self.depth, self.reads_all = depth, True
-        self.row_cost = 2 + 0.25 * n_columns + <double>n_inputs * n_outputs / 40
-        self.cells = new_matrix(lines + extra, depth, cnp.NPY_DOUBLE, 8)
-        self.weights = &self.cells[0, 0]
-        self.origin, self.bias = &self.cells[lines, 0], &self.cells[lines + 1, 0]
+        self.row_cost = 2 + 0.25 * n_columns + <double>n_inputs * n_outputs / 60
+        self.memory = allocate(8 * (n_outputs * depth + rest))
+        self.weights = <double*>on_line(self.memory)
+        self.origin = self.weights + lines * depth
+        self.bias = self.origin + depth
         for j in range(n_outputs):
-            memset(&self.cells[j, depth - PAD], 0, 8 * PAD)
-        memset(&self.cells[n_outputs, 0], 0, 8 * depth * (lines + extra - n_outputs))
+            memset(self.weights + (j + 1) * depth - 8, 0, 64)
+        memset(self.weights + n_outputs * depth, 0, 8 * rest)
         return 0
 
     cdef bint finish(self) noexcept:
@@ -49,20 +55,11 @@ cdef class Linear:
         self.safe_size = 1e307 / (1 + weights) if biases < 1e307 else 1e290 / (1 + weights)
         return weights < INFINITY and biases < INFINITY
 
-    cdef Picks columns(self, given) except *:
-        """Say where the inputs are: in the `given` columns, else in the model's own."""
-        cdef const index[::1] positions
-        if given is not None:
-            positions = given
-            return listed(&positions[0], self.n_inputs)
-        return span(0, self.n_inputs) if self.reads_all else listed(&self.inputs[0], self.n_inputs)
-
-    cdef double apply_rows(self, const Matrix* X, Picks columns, double* out) except -1 nogil:
+    cdef double apply_rows(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil:
+        """Store the outputs, and return the sum of the inputs' sizes."""
         cdef index r, i, c = self.n_outputs
-        cdef void* memory = allocate(8 * (self.depth + c), 2)
-        cdef char* cursor = <char*>memory
-        cdef double* row = <double*>carve(&cursor, 8 * self.depth)
-        cdef double* unused = <double*>carve(&cursor, 8 * c)
+        cdef double* row = <double*>carve(&spare, 8 * self.depth)
+        cdef double* unused = <double*>carve(&spare, 8 * c)
         cdef Matrix weights = matrix_at(self.weights, c, self.n_inputs, self.depth)
         cdef double size = 0
         for r in range(X.rows):
@@ -73,16 +70,13 @@ cdef class Linear:
             self.tiles.dots(&weights, row, span(0, c), out + r * c, unused)
             for i in range(c):
                 out[r * c + i] += self.bias[i]
-        free(memory)
         return size
 
-    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out) except -1 nogil:
+    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil:
         cdef index lanes = self.tiles.d_lanes, block = GROUPS * lanes, k = self.n_inputs
         cdef index outputs = self.n_outputs, lines = round_up(outputs, 2)
-        cdef void* memory = allocate(8 * block * (k + lines), 2)
-        cdef char* cursor = <char*>memory
-        cdef double* panel = <double*>carve(&cursor, 8 * block * k)
-        cdef double* sums = <double*>carve(&cursor, 8 * block * lines)
+        cdef double* panel = <double*>carve(&spare, 8 * block * k)
+        cdef double* sums = <double*>carve(&spare, 8 * block * lines)
         cdef Matrix results = matrix_at(sums, outputs, block, block)
         cdef Product product = Product(
             scalars=<const char*>self.weights, vectors=<const char*>panel, out=<char*>sums,
@@ -109,26 +103,29 @@ cdef class Linear:
                     &results, span(0, outputs), span(0, count), out + first * outputs, outputs
                 )
             first += count
-        free(memory)
         return size
 
-    cdef bint fill(self, X, columns, out) except -1:
+    cdef bint fill(self, X, Picks columns, out) except -1:
         cdef Matrix rows = view(X)
-        cdef Picks picks = self.columns(columns)
         cdef double* results = <double*>cnp.PyArray_DATA(out)
+        cdef index block = 1 if rows.rows < FEW_ROWS else GROUPS * self.tiles.d_lanes
         cdef double size
-        with nogil:
-            if rows.rows < FEW_ROWS:
-                size = self.apply_rows(&rows, picks, results)
-            else:
-                size = self.apply_blocks(&rows, picks, results)
+        cdef Scratch scratch
+        open_scratch(&scratch, 8 * block * (self.depth + self.n_outputs + 1))
+        released = release_gil(rows.rows * self.row_cost)
+        if block == 1:
+            size = self.apply_rows(&rows, columns, results, scratch.next)
+        else:
+            size = self.apply_blocks(&rows, columns, results, scratch.next)
+        retake_gil(released)
+        close_scratch(&scratch)
         return size <= self.safe_size
 
-    def apply(self, X, columns, out):
+    def apply(self, X, const index[::1] columns, out):
         """Fill the contiguous `out`. Return False if X may be non-finite or overflow a sum."""
-        return self.fill(X, columns, out)
+        return self.fill(X, listed(&columns[0], self.n_inputs), out)
 
-    def quick(self, X, bint flat):
+    cpdef quick(self, X, bint flat):
         """Return the outputs of a small, plain, harmless array; None for anything else."""
         if not has_columns(X, self.n_columns):
             return None
@@ -136,16 +133,15 @@ cdef class Linear:
         if shape[0] * self.row_cost > QUICK_COST:
             return None
         out = cnp.PyArray_EMPTY(1 if flat else 2, shape, cnp.NPY_DOUBLE, 0)
-        return out if self.fill(X, None, out) else None
+        cdef Picks columns = listed(NULL if self.reads_all else &self.inputs[0], self.n_inputs)
+        return out if self.fill(X, columns, out) else None
 
     def parameters(self):
         """Return views of the weights (outputs × inputs), the origin and the biases."""
-        cells = self.cells.base
-        cdef index lines = round_up(self.n_outputs, 4)
         return (
-            cells[:self.n_outputs, :self.n_inputs],
-            cells[lines, :self.n_inputs],
-            cells[lines + 1:].reshape(-1)[:self.n_outputs],
+            matrix_over(self.weights, self.n_outputs, self.depth, self)[:, :self.n_inputs],
+            matrix_over(self.origin, 1, self.n_inputs, self)[0],
+            matrix_over(self.bias, 1, self.n_outputs, self)[0],
         )
 
 

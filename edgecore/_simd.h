@@ -41,6 +41,7 @@ OP void i_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
 OP vi i_from_i8(const void *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256(p)); }
 OP int32_t i_sum(vi a) { return _mm512_reduce_add_epi32(a); }
 OP double d_sum(vd a) { return _mm512_reduce_add_pd(a); }
+OP vd d_lane(vd a, int lane) { return _mm512_permutexvar_pd(_mm512_set1_epi64(lane), a); }
 OP float f_sum(vf a) { return _mm512_reduce_add_ps(a); }
 OP vf f_pick(vf low, vf high, vi lanes) { return _mm512_permutex2var_ps(low, lanes, high); }
 OP vd d_from_f32(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
@@ -77,6 +78,9 @@ OP int32_t i_sum(vi a) {
 OP double d_sum(vd a) {
     __m128d s = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
     return _mm_cvtsd_f64(_mm_add_sd(s, _mm_unpackhi_pd(s, s)));
+}
+OP vd d_lane(vd a, int lane) {
+    return (vd)_mm256_permutevar8x32_ps((vf)a, _mm256_set1_epi64x((2LL * lane + 1) << 32 | 2 * lane));
 }
 OP float f_sum(vf a) {
     __m128 s = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
@@ -199,6 +203,7 @@ OP vd d_mul(vd a, vd b) { return vmulq_f64(a, b); }
 OP vd d_fma(vd a, vd b, vd c) { return vfmaq_f64(c, a, b); }
 OP vd d_max(vd a, vd b) { return vmaxq_f64(a, b); }
 OP vd d_abs(vd a) { return vabsq_f64(a); }
+OP vd d_lane(vd a, int lane) { return lane ? vdupq_laneq_f64(a, 1) : vdupq_laneq_f64(a, 0); }
 OP double d_sum(vd a) { return vaddvq_f64(a); }
 OP vd d_from_f32(const void *p) { return vcvt_f64_f32(vld1_f32(p)); }
 OP vi i_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p)); }
@@ -282,6 +287,7 @@ OP vd d_mul(vd a, vd b) { LANEWISE(vd, D_LANES, a, *, b); }
 OP vd d_fma(vd a, vd b, vd c) { return d_add(d_mul(a, b), c); }
 OP vd d_max(vd a, vd b) { EACH(vd, D_LANES, AT(a) > AT(b) ? AT(a) : AT(b)); }
 OP vd d_abs(vd a) { EACH(vd, D_LANES, fabs(AT(a))); }
+OP vd d_lane(vd a, int lane) { int i = lane; return d_set(AT(a)); }
 OP double d_sum(vd a) { double s = 0; for (int i = 0; i < D_LANES; i++) s += AT(a); return s; }
 OP vd d_from_f32(const void *p) { EACH(vd, D_LANES, ((const float *)p)[i]); }
 OP vi i_load(const void *p) { vi r; memcpy(&r, p, sizeof r); return r; }

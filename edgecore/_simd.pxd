@@ -51,6 +51,7 @@ cdef extern from "_simd.h" nogil:
     vd d_fma(vd a, vd b, vd c)
     vd d_max(vd a, vd b)
     vd d_abs(vd a)
+    vd d_lane(vd a, int lane)  # in every lane
     double d_sum(vd a)
     vd d_from_f32(const void* p)
     void d_transpose(vd* v)

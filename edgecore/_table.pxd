@@ -93,7 +93,7 @@ cdef struct Tiles:
     void (*dots)(
         const Matrix*, const double*, Picks, double*, double*) noexcept nogil
     void (*l1_norms)(const Matrix*, double*) noexcept nogil
-    void (*add_multiple)(const char*, Kind, double, index, double*, double*) noexcept nogil
+    void (*column_dots)(const Matrix*, const double*, double*, double*) noexcept nogil
     void (*scale_line)(double*, const double*, double, index) noexcept nogil
     double (*lane_shift)(double*, const double*, index, index) noexcept nogil
 

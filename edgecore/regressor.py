@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edgecore import solve, summary
+from edgecore._gd import quick_fit_predict, quick_solve
 from edgecore.arrays import NotFiniteError, readable, rows_at_once
 from edgecore.columns import Columns, Found, find
 from edgecore.solve import Settings
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
     from edgecore._linear import Linear
 
-_SETTINGS = ("learning_rate", "momentum", "l2", "n_iter")
+_SETTINGS = tuple(solve.RANGES)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -52,10 +53,12 @@ def fit_predict(
     `MomentumRegressor`; by default the result is the least-squares fit.
     """
     settings = (learning_rate, momentum, l2, n_iter)
-    solve.check(settings)
-    state = read_batch(X, y, quality, None, None, None)
-    predictions = _predictor(state, settings).quick(X_test, state.flat)
-    return _predict(state, settings, X_test, None, "X_test") if predictions is None else predictions
+    predictions = quick_fit_predict(X, y, X_test, quality, settings)
+    if predictions is None:
+        solve.check(settings)
+        state = read_batch(X, y, quality, None, None, None)
+        predictions = _predict(state, settings, X_test, None, "X_test")
+    return predictions
 
 
 def _predictor(state: Training, settings: Settings) -> Linear:
@@ -67,7 +70,8 @@ def _predictor(state: Training, settings: Settings) -> Linear:
                 f"there is no valid row to train on: {state.dropped} were dropped for a quality "
                 "or weight of zero"
             )
-        solved = state.solved = settings, solve.solve(state.summary, settings)
+        predictor = quick_solve(state.summary, settings) or solve.solve(state.summary, settings)
+        solved = state.solved = settings, predictor
     return solved[1]
 
 
@@ -79,8 +83,10 @@ def _find(state: Training, X: object, columns: Columns | None, name: str) -> Fou
 def _predict(
     state: Training, settings: Settings, X: object, columns: Columns | None, name: str
 ) -> NDArray[np.float64]:
-    found = _find(state, X, columns, name)
-    return _apply(state, settings, found, name, None)
+    predictions = _predictor(state, settings).quick(X, state.flat) if columns is None else None
+    if predictions is None:
+        predictions = _apply(state, settings, _find(state, X, columns, name), name, None)
+    return predictions
 
 
 def _apply(
@@ -221,9 +227,9 @@ class MomentumRegressor:
 
     def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[np.float64]:
         """Return a prediction for each row: n of them, or n × t if `y` was a matrix."""
-        state, settings = self._state or self._seen(), self._settings()
-        predictions = _predictor(state, settings).quick(X, state.flat) if columns is None else None
-        return _predict(state, settings, X, columns, "X") if predictions is None else predictions
+        state = self._state or self._seen()
+        settings = (self.learning_rate, self.momentum, self.l2, self.n_iter)
+        return _predict(state, settings, X, columns, "X")
 
     def score(
         self,

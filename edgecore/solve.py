@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edgecore._gd import Summary, System
+from edgecore._gd import MAX_ITERATIONS, SOLVER_LIMITS, Summary, System, bad_setting
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 
 Settings = tuple[float | None, float, float, int | None]  # learning_rate, momentum, l2, n_iter
 
-MAX_ITERATIONS = 100_000_000
-COLLINEAR = 1e-10  # a direction with no more than this share of the largest eigenvalue
-_LAPACK_SIZE = 768  # from here the matrix outgrows the cache, and LAPACK's blocked solver wins
+COLLINEAR, LAPACK_SIZE = SOLVER_LIMITS
+RANGES = {
+    "learning_rate": "None or a finite number above 0",
+    "momentum": "a number of at least 0 and below 1",
+    "l2": "a finite number of at least 0",
+    "n_iter": f"None or a whole number from 1 to {MAX_ITERATIONS:,}",
+}
 
 
 class DivergenceWarning(RuntimeWarning):
@@ -28,39 +32,22 @@ class DivergenceWarning(RuntimeWarning):
 
 def check(settings: Settings) -> None:
     """Raise an error that names a setting outside its range."""
-    learning_rate, momentum, l2, n_iter = settings
-    try:
-        if learning_rate is not None and not 0 < learning_rate < inf:
-            raise ValueError(f"learning_rate must be above 0 and finite, not {learning_rate}")
-        if not 0 <= momentum < 1:
-            raise ValueError(f"momentum must be at least 0 and below 1, not {momentum}")
-        if not 0 <= l2 < inf:
-            raise ValueError(f"l2 must be at least 0 and finite, not {l2}")
-        if n_iter is not None and (not 1 <= n_iter <= MAX_ITERATIONS or n_iter % 1):
-            raise ValueError(
-                f"n_iter must be a whole number from 1 to {MAX_ITERATIONS:,}, not {n_iter}"
-            )
-    except TypeError:
-        raise TypeError(
-            f"learning_rate, momentum, l2 and n_iter must be numbers, not {settings}"
-        ) from None
+    if (place := bad_setting(settings)) >= 0:
+        name = list(RANGES)[place]
+        raise ValueError(f"{name} must be {RANGES[name]}, not {settings[place]!r}")
 
 
 def solve(summary: Summary, settings: Settings) -> Linear:
-    """Train on a summary of at least one row, with settings that `check` has passed."""
+    """Train on a summary of at least one row."""
+    check(settings)
     learning_rate, momentum, l2, n_iter = settings
     system = System(summary, l2)
     stable = True
     if n_iter is None:
         _converge(system)
-    elif learning_rate is None:
-        system.descend(_default_rate(system), momentum, int(n_iter))
-    else:
-        system.descend(learning_rate, momentum, int(n_iter))
-        # An eigenvalue solver costs more than a small fit, so a cheap bound goes first.
-        stable = learning_rate * system.eigenvalue_bound() < 1.999 * (1 + momentum) or (
-            learning_rate < _rate_bound(system, momentum)
-        )
+    elif not system.train(learning_rate, momentum, n_iter):
+        system.descend(learning_rate or _default_rate(system), momentum, int(n_iter))
+        stable = learning_rate is None or learning_rate < _rate_bound(system, momentum)
     predictor = system.predictor()
     if predictor is None:
         raise ValueError(f"a weight overflows float64; {advice(summary, settings)}")
@@ -114,11 +101,11 @@ def _default_rate(system: System) -> float:
 
 def _converge(system: System) -> None:
     """Set the weights to the solution of least norm, with none on collinear directions."""
-    floor = COLLINEAR * (system.eigenvalue_bound() - system.l2)
-    if system.size < _LAPACK_SIZE and system.solve_above(floor):
+    if system.train(None, 0, None):
         return
     matrix, targets, weights = system.arrays()
-    if system.size >= _LAPACK_SIZE and (system.l2 > floor or _all_above(matrix, floor)):
+    floor = system.collinear_bound()
+    if system.size >= LAPACK_SIZE and (system.l2 > floor or _all_above(matrix, floor)):
         weights[:] = np.linalg.solve(matrix, targets.T).T
         return
     values, vectors = np.linalg.eigh(matrix)

@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 
 MAX_SIDE = 20_000  # rows or features, whichever are fewer: their square takes 3.2 GB
 MAX_TARGETS = 4_096
-NARROW = 32  # with no more features than this, correlations are small however few the rows
-PIECE_CELLS = 262_144  # about 0.2 ms of reading, which hides the cost of a join
+_NARROW, _PIECE_CELLS = _gd.SCAN_SIZES
 _PIECE_ROWS = 2_048  # a join costs as much as about 50 rows of products
 _PIECE_WORK = 4_000_000_000  # multiply-adds between two looks for Ctrl-C
 _FLAG_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int64, np.float64)))
@@ -49,7 +48,7 @@ def summarise(
     """Summarise rows of matching shapes, in pieces that do not depend on the thread count."""
     n, d, t = len(y), len(X.picks), 1 if y.ndim == 1 else y.shape[1]
     _require_room(min(n, d), t)
-    wide = d > max(n, NARROW)
+    wide = d > max(n, _NARROW)
     matrix, picks = X.matrix, as_slice(X.picks)
 
     def scan(start: int, stop: int) -> Summary:
@@ -67,7 +66,7 @@ def summarise(
             _refuse(X, y, start + np.flatnonzero(row_weights(flags, relative, stop - start, start)))
         return result if weights is None else faded(result, heaviest)
 
-    rows = max(PIECE_CELLS // (d + t), min(_PIECE_ROWS, 256 + 2 * _PIECE_WORK // (d + t) ** 2))
+    rows = max(_PIECE_CELLS // (d + t), min(_PIECE_ROWS, 256 + 2 * _PIECE_WORK // (d + t) ** 2))
     pieces = 1 if wide or n <= rows else 2 * -(-n // (2 * rows))
     return fold(scan, n, -(-n // pieces), merge)
 

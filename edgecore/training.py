@@ -10,7 +10,7 @@ from edgecore import _gd, summary
 from edgecore.arrays import as_matrix, as_numbers
 from edgecore.columns import Columns, Found, Names, find, names_of, select, unique_names
 from edgecore.solve import Settings
-from edgecore.summary import NARROW, PIECE_CELLS, Summary
+from edgecore.summary import Summary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -83,7 +83,7 @@ def read_batch(
     """Summarise one batch, whose columns must match the `earlier` ones if there are any."""
     if sample_weight is None and columns is None:
         like = None if earlier is None else earlier.summary
-        rows = _gd.quick_scan(X, y, quality, NARROW, PIECE_CELLS, like)
+        rows = _gd.quick_scan(X, y, quality, like)
         if rows is not None:
             return Training(rows, len(y) - rows.count, y.ndim == 1)
     found, names = _features(X, columns, earlier)

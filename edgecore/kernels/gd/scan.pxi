@@ -3,13 +3,19 @@
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from edgecore._buffers cimport allocate, carve, kind_of, new_matrix, view
+from edgecore._arrays cimport kind_of, new_matrix, view
+from edgecore._memory cimport Scratch, carve, close_scratch, open_scratch, release_gil, retake_gil
 from edgecore._table cimport Matrix, Tiles, index, listed, rows_ahead, span, transposed
 from edgecore._target cimport current_tiles
 
+
+cdef enum:
+    NARROW = 32  # with no more features than this, correlations are small however few the rows
+    PIECE_CELLS = 262144  # about 0.2 ms of reading, which hides the cost of a join
+
+SCAN_SIZES = NARROW, PIECE_CELLS
 
 ctypedef fused Flag:
     double
@@ -164,7 +170,7 @@ cdef bint scan_wide(Summary summary, Scan* s) except -1:
     cdef index i, stride = summary.stride, count = select_block(s, 0, s.X.columns)
     if count <= 0:
         return count == 0
-    cdef cnp.ndarray rows = new_matrix(count, stride, cnp.NPY_DOUBLE, 8)
+    cdef cnp.ndarray rows = new_matrix(count, stride)
     s.block = <double*>cnp.PyArray_DATA(rows)
     with nogil:
         for i in range(count):
@@ -209,8 +215,9 @@ cpdef Summary scan(X, y, quality, sample_weights, bint wide):
     summary.reserve(s.X.rows, s.y.rows, () if wide else None)
     cdef index stride = summary.stride, height = n if wide else min(n, DEPTH + DEPTH // 4)
     cdef index block_size = 0 if wide else 8 * height * stride
-    cdef void* memory = allocate(24 * height + 32 * stride + block_size, 8)
-    cdef char* cursor = <char*>memory
+    cdef Scratch scratch
+    open_scratch(&scratch, 24 * height + 32 * stride + block_size)
+    cdef char* cursor = scratch.next
     cdef bint finite
     s.rows = <index*>carve(&cursor, 8 * height)
     s.weights, s.roots = <double*>carve(&cursor, 8 * height), <double*>carve(&cursor, 8 * height)
@@ -225,23 +232,21 @@ cpdef Summary scan(X, y, quality, sample_weights, bint wide):
         if wide:
             finite = scan_wide(summary, &s)
         else:
-            with nogil:
-                finite = scan_tall(summary, &s, height)
+            released = release_gil(n * stride)
+            finite = scan_tall(summary, &s, height)
+            retake_gil(released)
     finally:
-        free(memory)
+        close_scratch(&scratch)
     return summary if finite else None
 
 
-def quick_scan(X, y, quality, index most_columns, index most_cells, Summary like):
+cpdef Summary quick_scan(X, y, quality, Summary like):
     """Scan small plain arrays that have the columns of `like`; return None for anything else."""
     if kind_of(X, 2) < 0 or kind_of(y, 2) < 0:
         return None
-    cdef Matrix features = view(X), targets = view(y)
-    if (
-        max(features.columns, targets.columns) > most_columns
-        or features.rows * (features.columns + targets.columns) > most_cells
-    ):
+    cdef index n = cnp.PyArray_DIM(X, 0), d = view(X).columns, t = view(y).columns
+    if max(d, t) > NARROW or n > PIECE_CELLS or n * (d + t) > PIECE_CELLS:
         return None
-    if like is not None and (features.columns != like.n_features or targets.columns != like.n_targets):
+    if like is not None and (d != like.n_features or t != like.n_targets):
         return None
     return scan(X, y, quality, None, False)

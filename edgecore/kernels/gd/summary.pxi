@@ -8,7 +8,8 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from edgecore._buffers cimport allocate, carve, new_matrix, view
+from edgecore._arrays cimport matrix_over, new_matrix
+from edgecore._memory cimport Scratch, allocate, close_scratch, on_line, open_scratch
 from edgecore._table cimport Ahead, Tiles, index, nothing_ahead, round_up, two_sum
 from edgecore._target cimport current_tiles
 
@@ -32,6 +33,7 @@ cdef inline double reciprocal(double x) noexcept nogil:
 
 
 @cython.final
+@cython.no_gc
 cdef class Summary:
     """The weight, means, deviations and correlations of the features and then the targets.
 
@@ -43,10 +45,13 @@ cdef class Summary:
 
     cdef readonly index n_features, n_targets, count
     cdef readonly double weight
-    cdef readonly cnp.ndarray table
     cdef readonly tuple parts
     cdef index width, stride
+    cdef char* memory
     cdef double* cells
+
+    def __dealloc__(self):
+        free(self.memory)
 
     def __init__(self, index n_features, index n_targets, index count, double weight, tuple parts):
         self.reserve(n_features, n_targets, parts)
@@ -56,34 +61,41 @@ cdef class Summary:
         self.n_features, self.n_targets, self.parts = n_features, n_targets, parts
         self.width = n_features + n_targets
         self.stride = stride_for(self.width)
-        cdef index lines = CORRELATION + (round_up(self.width, 2) if parts is None else 0)
-        self.table = new_matrix(lines, self.stride, cnp.NPY_DOUBLE, 8)
-        self.cells = <double*>memset(cnp.PyArray_DATA(self.table), 0, 8 * lines * self.stride)
+        self.memory = allocate(self.size())
+        self.cells = <double*>memset(on_line(self.memory), 0, self.size())
         return 0
+
+    cdef inline index lines(self) noexcept:
+        return CORRELATION + (round_up(self.width, 2) if self.parts is None else 0)
+
+    cdef inline index size(self) noexcept:
+        return 8 * self.lines() * self.stride
+
+    @property
+    def table(self):
+        return matrix_over(self.cells, self.lines(), self.stride, self)
 
     cdef inline double* line(self, index i) noexcept nogil:
         return self.cells + i * self.stride
 
     def hold(self, rows):
         """Give a new wide summary a padded copy of its rows."""
-        padded = new_matrix(len(rows), self.stride, cnp.NPY_DOUBLE, 8)
+        padded = new_matrix(len(rows), self.stride)
         padded[:, :self.width], padded[:, self.width:] = rows, 0
         self.parts = ((1.0, padded),)
 
     def weighted(self, double factor):
         """Return this summary with `factor` times its weight."""
-        cdef Summary result = Summary.__new__(Summary)
-        result.n_features, result.n_targets = self.n_features, self.n_targets
-        result.width, result.stride, result.count = self.width, self.stride, self.count
-        result.table, result.cells, result.parts = self.table, self.cells, self.parts
-        result.weight = max(self.weight * factor, DBL_MIN)
+        cdef double weight = max(self.weight * factor, DBL_MIN)
+        cdef Summary result = Summary(self.n_features, self.n_targets, self.count, weight, self.parts)
+        memcpy(result.cells, self.cells, self.size())
         return result
 
     def squared(self):
         """Return a wide summary in the form that holds correlations."""
         cdef const Tiles* tiles = current_tiles()
         cdef Summary result = Summary(self.n_features, self.n_targets, self.count, self.weight, None)
-        cdef double[:, ::1] block = new_matrix(DEPTH + 1, self.stride, cnp.NPY_DOUBLE, 8)
+        cdef double[:, ::1] block = new_matrix(DEPTH + 1, self.stride)
         cdef const double[:, ::1] rows
         cdef double* scales = &block[DEPTH, 0]
         cdef double factor
@@ -136,7 +148,7 @@ cdef inline double length(double a, double b, double c) noexcept nogil:
     return sqrt(a * a + b * b + c * c) / scale
 
 
-def join(Summary a, Summary b):
+cpdef Summary join(Summary a, Summary b):
     """Return the summary of both sets of rows (Chan, Golub and LeVeque); None on overflow.
 
     The two have the same columns and form, and neither is empty.
@@ -147,8 +159,9 @@ def join(Summary a, Summary b):
     cdef double keep = a.weight / both.weight, share = b.weight / both.weight
     cdef double root_a = sqrt(keep), root_b = sqrt(share), std, check = both.weight * 0
     cdef index i, j, stride = both.stride
-    cdef void* memory = allocate(24 * stride, 1)
-    cdef double* from_a = <double*>memory
+    cdef Scratch scratch
+    open_scratch(&scratch, 24 * stride)
+    cdef double* from_a = <double*>on_line(scratch.next)
     cdef double* from_b = from_a + stride
     cdef double* gap = <double*>memset(from_b + stride, 0, 8 * stride)
     memcpy(both.cells, a.cells, 8 * STD * stride)
@@ -173,7 +186,7 @@ def join(Summary a, Summary b):
                     )
             both.set_diagonal()
         else:
-            row = new_matrix(1, stride, cnp.NPY_DOUBLE, 8)
+            row = new_matrix(1, stride)
             memcpy(cnp.PyArray_DATA(row), gap, 8 * stride)
             both.parts = tuple(
                 [(factor * root_a, rows) for factor, rows in a.parts]
@@ -181,5 +194,5 @@ def join(Summary a, Summary b):
                 + [(1.0, row)]
             )
     finally:
-        free(memory)
+        close_scratch(&scratch)
     return both if check == 0 else None

@@ -4,20 +4,27 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from edgecore._buffers cimport allocate, carve, new_matrix, view
+from edgecore._arrays cimport matrix_over, new_matrix, new_vector, view
 from edgecore._linear cimport Linear
+from edgecore._memory cimport (
+    Scratch, close_scratch, on_line, open_scratch, release_gil, retake_gil,
+)
 from edgecore._table cimport Descent, Matrix, Tiles, index, matrix_at, nothing_ahead, round_up, span
 from edgecore._target cimport current_tiles
 
 
 cdef enum:
     STEP_WORK = 100000000  # multiply-adds between two looks for Ctrl-C
+    LAPACK_SIZE = 768  # from here the matrix outgrows the cache, and a blocked solver wins
+
+cdef double COLLINEAR_SHARE = 1e-10  # of the largest eigenvalue
+SOLVER_LIMITS = COLLINEAR_SHARE, LAPACK_SIZE
 
 
 @cython.final
+@cython.no_gc
 cdef class System:
     """The objective's gradient for each target, with weights and velocities that start at 0.
 
@@ -30,7 +37,7 @@ cdef class System:
     cdef readonly index size
     cdef readonly double l2
     cdef index stride, n_targets, first_target
-    cdef double[:, ::1] cells  # the matrix, a spare line, then each target, weights and velocity
+    cdef double[::1] cells  # lines: the matrix, a spare one, then targets, weights and velocities
 
     def __cinit__(self, Summary summary, double l2):
         cdef index i, j, lines
@@ -39,38 +46,42 @@ cdef class System:
         self.stride, self.n_targets = stride_for(self.size), summary.n_targets
         self.first_target = round_up(self.size, 2) + 1
         lines = self.first_target + 3 * self.n_targets
-        self.cells = new_matrix(lines, self.stride, cnp.NPY_DOUBLE, 8)
-        memset(&self.cells[0, 0], 0, 8 * lines * self.stride)
+        cdef double[::1] memory = new_vector(lines * self.stride + 8, cnp.NPY_DOUBLE)
+        self.cells = memory[<double*>on_line(&memory[0]) - &memory[0]:]
+        memset(self.line(0), 0, 8 * lines * self.stride)
         if summary.parts is None:
             self.copy_correlations()
         else:
             self.multiply_rows()
         for i in range(self.size):
             for j in range(i):
-                self.cells[j, i] = self.cells[i, j]
+                self.line(j)[i] = self.line(i)[j]
             for j in range(self.size, self.stride):
-                self.cells[i, j] = 0
-            self.cells[i, i] += l2
+                self.line(i)[j] = 0
+            self.line(i)[i] += l2
+
+    cdef inline double* line(self, index i) noexcept nogil:
+        return &self.cells[i * self.stride]
 
     cdef inline double* spare(self) noexcept nogil:
-        return &self.cells[self.first_target - 1, 0]
+        return self.line(self.first_target - 1)
 
     cdef inline double* target(self, index t) noexcept nogil:
-        return &self.cells[self.first_target + t, 0]
+        return self.line(self.first_target + t)
 
     cdef inline double* weights_of(self, index t) noexcept nogil:
-        return &self.cells[self.first_target + self.n_targets + t, 0]
+        return self.line(self.first_target + self.n_targets + t)
 
     cdef void copy_correlations(self) noexcept:
         cdef index i, d = self.size
         cdef double diagonal = 0
         for i in range(d):
-            memcpy(&self.cells[i, 0], self.summary.line(CORRELATION + i), 8 * i)
+            memcpy(self.line(i), self.summary.line(CORRELATION + i), 8 * i)
             diagonal = max(diagonal, self.summary.line(CORRELATION + i)[i])
         # A constant column gets no weight whatever its diagonal. With a 1 there it does not look
         # collinear, and the largest eigenvalue is at least 1 anyway if any column varies.
         for i in range(d):
-            self.cells[i, i] = diagonal
+            self.line(i)[i] = diagonal
         for i in range(self.n_targets):
             memcpy(self.target(i), self.summary.line(CORRELATION + d + i), 8 * d)
 
@@ -95,14 +106,14 @@ cdef class System:
 
     cdef int multiply_rows(self) except -1:
         cdef index count, first = 0, d = self.summary.n_features
-        cdef double[:, ::1] strip = new_matrix(DEPTH, self.stride, cnp.NPY_DOUBLE, 8)
+        cdef double[:, ::1] strip = new_matrix(DEPTH, self.stride)
         memset(&strip[0, 0], 0, 8 * DEPTH * self.stride)
         while first < d:
             count = min(DEPTH, d - first)
             self.read_columns(first, count, &strip[0, 0])
             with nogil:
                 self.tiles.add_gram(
-                    &strip[0, 0], count, self.size, self.stride, &self.cells[0, 0],
+                    &strip[0, 0], count, self.size, self.stride, self.line(0),
                     nothing_ahead(self.spare()),
                 )
             PyErr_CheckSignals()
@@ -111,25 +122,25 @@ cdef class System:
 
     def arrays(self):
         """Return views of the matrix, and of the targets and weights with a line per target."""
-        cells = self.cells.base[:, :self.size]
         cdef index t = self.n_targets, first = self.first_target
+        cells = matrix_over(self.line(0), first + 2 * t, self.stride, self)[:, :self.size]
         return cells[:self.size], cells[first:first + t], cells[first + t:first + 2 * t]
 
     cpdef double eigenvalue_bound(self):
         """Return a cheap upper bound on the matrix's eigenvalues: the trace's or Gershgorin's."""
         cdef double trace = self.l2, widest = 0
-        cdef Matrix matrix = matrix_at(&self.cells[0, 0], self.size, self.size, self.stride)
+        cdef Matrix matrix = matrix_at(self.line(0), self.size, self.size, self.stride)
         cdef index i
         self.tiles.l1_norms(&matrix, self.spare())
         for i in range(self.size):
-            trace += self.cells[i, i] - self.l2
+            trace += self.line(i)[i] - self.l2
             widest = max(widest, self.spare()[i])
         return min(trace, widest) if self.size else self.l2
 
-    def descend(self, double learning_rate, double momentum, index steps):
+    cpdef descend(self, double learning_rate, double momentum, index steps):
         """Take momentum steps for every target, stopping early only on overflow."""
         cdef Descent descent = Descent(
-            matrix=&self.cells[0, 0], size=self.size, stride=self.stride,
+            matrix=self.line(0), size=self.size, stride=self.stride,
             learning_rate=learning_rate, momentum=momentum,
         )
         cdef index t, left, now, batch = 1 + STEP_WORK // (self.size * self.size + 100)
@@ -137,15 +148,15 @@ cdef class System:
             left = steps
             while left > 0:
                 now = min(left, batch)
-                with nogil:
-                    self.tiles.descend(
-                        &descent, self.target(t), self.weights_of(t),
-                        self.weights_of(self.n_targets + t), self.spare(), now,
-                    )
-                PyErr_CheckSignals()
-                left -= now
-                if left and not fabs(self.weights_of(t)[0]) < INFINITY:
-                    break
+                released = release_gil(now * (4 + self.size * self.size / 50.0))
+                self.tiles.descend(
+                    &descent, self.target(t), self.weights_of(t),
+                    self.weights_of(self.n_targets + t), self.spare(), now,
+                )
+                retake_gil(released)
+                if released != NULL:
+                    PyErr_CheckSignals()
+                left = left - now if fabs(self.weights_of(t)[0]) < INFINITY else 0
 
     def losses(self, double[::1] out):
         """Store each target's objective at the present weights."""
@@ -155,7 +166,7 @@ cdef class System:
         cdef double* w
         for t in range(self.n_targets):
             w = self.weights_of(t)
-            self.tiles.combine(&self.cells[0, 0], self.size, self.stride, w, self.size, product)
+            self.tiles.combine(self.line(0), self.size, self.stride, w, self.size, product)
             if self.summary.parts is None:
                 total = self.summary.line(STD)[self.size + t] > 0
                 for i in range(self.size):
@@ -182,12 +193,12 @@ cdef class System:
             for j in range(i):
                 column[j] = upper[j * stride + i]
             self.tiles.combine(upper + start, i, stride, column, n - start, known + start)
-            pivot = self.cells[i, i] + shift - known[i]
+            pivot = self.line(i)[i] + shift - known[i]
             if not pivot > 0:
                 return False
             pivot = 1 / sqrt(pivot)
             for j in range(i + 1, n):
-                line[j] = (self.cells[i, j] - known[j]) * pivot
+                line[j] = (self.line(i)[j] - known[j]) * pivot
             line[i] = pivot
         return True
 
@@ -207,20 +218,37 @@ cdef class System:
                 total -= line[j] * w[j]
             w[i] = total * line[i]
 
-    def solve_above(self, double floor):
-        """Set the weights to the gradient's zero if every eigenvalue exceeds `floor`; say if so."""
+    cpdef double collinear_bound(self):
+        """Return a cheap upper bound on the eigenvalues that count as collinear."""
+        return COLLINEAR_SHARE * (self.eigenvalue_bound() - self.l2)
+
+    cdef bint converge(self) except -1:
+        """Set the weights to the gradient's zero, unless a direction may be collinear."""
         cdef index t, size = 8 * (self.size + 2) * self.stride
-        cdef void* memory = allocate(size, 1)
-        cdef char* cursor = <char*>memory
-        cdef double* upper = <double*>memset(carve(&cursor, size), 0, size)
-        cdef bint solved
-        with nogil:
-            solved = (self.l2 > floor or self.factorise(-floor, upper)) and self.factorise(0, upper)
-            if solved:
-                for t in range(self.n_targets):
-                    self.substitute(upper, t)
-        free(memory)
+        cdef double floor = self.collinear_bound()
+        cdef Scratch scratch
+        open_scratch(&scratch, size)
+        cdef double* upper = <double*>memset(on_line(scratch.next), 0, size)
+        released = release_gil(self.size ** 3 / 20.0)
+        cdef bint solved = (
+            (self.l2 > floor or self.factorise(-floor, upper)) and self.factorise(0, upper)
+        )
+        for t in range(self.n_targets if solved else 0):
+            self.substitute(upper, t)
+        retake_gil(released)
+        close_scratch(&scratch)
         return solved
+
+    cpdef bint train(self, learning_rate, double momentum, n_iter) except -1:
+        """Train, unless it takes an eigenvalue solver, which costs more than a small fit."""
+        if n_iter is None:
+            return self.size < LAPACK_SIZE and self.converge()
+        if learning_rate is None:
+            return False
+        if not <double>learning_rate * self.eigenvalue_bound() < 1.999 * (1 + momentum):
+            return False
+        self.descend(learning_rate, momentum, <index><double>n_iter)
+        return True
 
     cdef int feature_weights(self, index t, double* out) except -1:
         """Store a target's weights on the standardised features."""
@@ -230,7 +258,7 @@ cdef class System:
         if self.summary.parts is None:
             memcpy(out, self.weights_of(t), 8 * d)
             return 0
-        cdef double[:, ::1] sums = new_matrix(1, self.summary.stride, cnp.NPY_DOUBLE, 8)
+        cdef double[:, ::1] sums = new_matrix(1, self.summary.stride)
         memset(out, 0, 8 * d)
         for factor, rows in self.summary.parts:
             self.tiles.combine(
@@ -243,7 +271,7 @@ cdef class System:
             out[j] *= reciprocal(self.summary.line(STD)[j])
         return 0
 
-    def predictor(self):
+    cpdef Linear predictor(self):
         """Return the model in the data's own units, or None if a weight overflows."""
         cdef Summary summary = self.summary
         cdef index j, t, d = summary.n_features
@@ -255,7 +283,7 @@ cdef class System:
         for j in range(d):
             model.origin[j] = summary.line(MEAN)[j] if std[j] > 0 else 0
         for t in range(self.n_targets):
-            line, rest = &model.cells[t, 0], summary.line(MEAN_REST)[d + t]
+            line, rest = model.weights + t * model.depth, summary.line(MEAN_REST)[d + t]
             self.feature_weights(t, line)
             for j in range(d):
                 line[j] = line[j] * std[d + t] / std[j] if std[j] > 0 else 0

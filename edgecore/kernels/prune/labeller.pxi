@@ -3,14 +3,15 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int16_t, int32_t
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from edgecore._ahead cimport fetch_next_block
-from edgecore._buffers cimport allocate, carve, has_columns, new_vector, view, zeros
+from edgecore._arrays cimport has_columns, new_vector, view, zeros
 from edgecore._linear cimport Linear, pack
+from edgecore._memory cimport Scratch, carve, close_scratch, open_scratch, release_gil, retake_gil
 from edgecore._table cimport (
     BLOCK, PAD, QUICK_COST, Matrix, Picks, Product, Ranking, Screening, Tiles, index, item_size,
     listed, matrix_at, nothing_ahead, round_up, span, transposed,
@@ -20,8 +21,6 @@ from edgecore._target cimport current_tiles
 
 cdef enum:
     PACKING_ROWS = 192  # for fewer, rechecks read the caller's W rather than a copy by class
-    STACK_SCRATCH = 8192
-    GIL_COST = 2000  # nanoseconds of work that are not worth releasing the GIL for
 
 cdef struct Job:  # one call's rows and working memory
     Matrix X
@@ -116,12 +115,13 @@ cdef class Labeller:
             self.screens[method] = screen
         return &screen.view if screen.usable else NULL
 
-    cdef index scratch_size(self, index samples) noexcept:
-        return (16 + 6 * samples) * self.depth + (24 + 4 * samples) * round_up(self.c, PAD)
-
-    cdef void equip(self, Job* job, char* cursor, index samples) noexcept:
-        """Divide scratch memory for blocks of `samples` rows."""
-        cdef index depth = self.depth, c = round_up(self.c, PAD)
+    cdef int equip(self, Job* job, Scratch* scratch, Method method) except -1:
+        """Give the job the working memory that the method needs."""
+        cdef index depth = self.depth, c = round_up(self.c, PAD // 2)
+        cdef index inputs = depth * (BLOCK if method >= FLOAT32_LANES else 1)
+        cdef index outputs = c * (BLOCK if method >= FLOAT32_WINDOWS else 1)
+        open_scratch(scratch, 16 * depth + 24 * c + 6 * inputs + 4 * outputs)
+        cdef char* cursor = scratch.next
         cdef Recheck* r = &job.recheck
         r.tiles, r.W, r.bias = self.model.tiles, self.model.W, self.model.bias
         r.rule = <PyObject*>self.rule
@@ -129,11 +129,12 @@ cdef class Labeller:
         r.candidates = <index*>carve(&cursor, 8 * c)
         r.scores, r.magnitudes = <double*>carve(&cursor, 8 * c), <double*>carve(&cursor, 8 * c)
         job.gathered = <double*>carve(&cursor, 8 * depth)
-        job.panel = <float*>carve(&cursor, 4 * samples * depth)
-        job.rounded = <int32_t*>carve(&cursor, 2 * samples * depth)
-        job.scores = <float*>carve(&cursor, 4 * samples * c)
+        job.panel = <float*>carve(&cursor, 4 * inputs)
+        job.rounded = <int32_t*>carve(&cursor, 2 * inputs)
+        job.scores = <float*>carve(&cursor, 4 * outputs)
+        return 0
 
-    cdef bint settle(self, Job* job, index row) except -1 nogil:
+    cdef bint settle(self, Job* job, index row) noexcept nogil:
         """Label a row among its candidates; return whether it was finite."""
         cdef const index* places = self.model.rows.at
         cdef double* values = job.recheck.row if places == NULL else job.gathered
@@ -143,11 +144,11 @@ cdef class Labeller:
             for i in range(self.k):
                 job.recheck.row[places[i]] = values[i]
         job.labels[row] = decide(&job.recheck)
-        if job.labels[row] == NOT_FINITE:
+        if job.labels[row] < 0:
             job.bad_row = row
         return job.bad_row < 0
 
-    cdef index label_rows(self, Job* job, const Screening* screen, index first) except -1 nogil:
+    cdef index label_rows(self, Job* job, const Screening* screen, index first) noexcept nogil:
         """Label the rows from `first` on, one at a time."""
         cdef const Tiles* tiles = self.model.tiles
         cdef float floor = NAN
@@ -188,7 +189,7 @@ cdef class Labeller:
             tiles.lane_sizes(screen, job.panel, product.width, depth, norms)
         (tiles.multiply_i16 if integers else tiles.multiply_f32)(&product)
 
-    cdef index label_blocks(self, Job* job, const Screening* screen, index first) except -1 nogil:
+    cdef index label_blocks(self, Job* job, const Screening* screen, index first) noexcept nogil:
         """Label the rows from `first` on; return the first that is left for a wider screen."""
         cdef const Tiles* tiles = self.model.tiles
         cdef Ranking ranking
@@ -217,30 +218,31 @@ cdef class Labeller:
 
     cdef index label(self, Job* job, Method method, index first) except -1:
         cdef const Screening* screen = self.screening(method)
-        cdef bint by_row = screen == NULL or method == INT8_ROWS
-        if by_row and job.X.rows * self.row_cost < GIL_COST:
-            return self.label_rows(job, screen, first)
-        with nogil:
-            if by_row:
-                return self.label_rows(job, screen, first)
-            return self.label_blocks(job, screen, first)
+        released = release_gil((job.X.rows - first) * self.row_cost)
+        if screen == NULL or method == INT8_ROWS:
+            first = self.label_rows(job, screen, first)
+        else:
+            first = self.label_blocks(job, screen, first)
+        retake_gil(released)
+        if job.bad_row >= 0 and job.labels[job.bad_row] == FAILED:
+            error = <object>job.recheck.error
+            Py_DECREF(error)
+            raise error
+        return first
 
     cdef index run(self, X, Picks columns, cnp.ndarray labels) except -2:
         cdef Job job
         job.X, job.columns = view(X), columns
         job.labels, job.bad_row = <index*>cnp.PyArray_DATA(labels), -1
         cdef Method method = self.choose(&job, job.X.rows)
-        cdef index done, samples = 1 if method <= INT8_ROWS else BLOCK
-        cdef index size = self.scratch_size(samples)
-        cdef char[STACK_SCRATCH + 8 * 64] stack
-        cdef char* heap = <char*>allocate(size, 8) if size > STACK_SCRATCH else NULL
-        self.equip(&job, heap if heap != NULL else &stack[0], samples)
+        cdef Scratch scratch
+        self.equip(&job, &scratch, method)
         try:
             done = self.label(&job, method, 0)
             if done < job.X.rows:
                 self.label(&job, FLOAT32_LANES, done)
         finally:
-            free(heap)
+            close_scratch(&scratch)
         return job.bad_row
 
     def fill(self, X, const index[::1] columns, cnp.ndarray labels):

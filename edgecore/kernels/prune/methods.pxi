@@ -48,7 +48,7 @@ cdef void estimate(
     set_costs(costs, INT8_ROWS, integers, 0, 220 + 1.4 * k + 7 * c + max(0.6 * sums, reading(weights)), 1)
     set_costs(
         costs, FLOAT32_WINDOWS, floats + 4 * k, 100 + 4 * c + reading(4 * weights),
-        windows * max(2.5, 0.5 * c + 0.8) + 3.4 * c + 3, 3,
+        windows * max(2.5, 0.5 * c + 0.8) + 3.4 * c + 3, 1,
     )
     set_costs(
         costs, FLOAT32_LANES, floats, 100 + reading(4 * weights), shared + k * vector + sums / 2, lanes

@@ -1,22 +1,23 @@
 # Decide one row among its candidate classes: in float64, then by lossless sums, then by the rule.
 
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, isnan
-from libc.string cimport memset
 
 from edgecore._table cimport Matrix, Tiles, index, item_size, listed, transposed
 
 
 cdef enum:
     NOT_FINITE = -1  # in place of a label
-    FAILED = -2  # a Python exception is set
+    FAILED = -2  # the rule raised `error`
 
 cdef struct Recheck:
     const Tiles* tiles
     Matrix W  # features × classes, contiguous one way or the other
     const double* bias
     PyObject* rule
+    PyObject* error
     double* row  # one number per row of W
     index* candidates
     index count
@@ -57,13 +58,7 @@ cdef bint score_candidates(Recheck* r) noexcept nogil:
     if 16 * r.count < r.W.columns:
         return False
     admit_all(r)
-    memset(r.scores, 0, 8 * r.count)
-    memset(r.magnitudes, 0, 8 * r.count)
-    for i in range(r.W.rows):
-        if r.row[i] != 0:
-            r.tiles.add_multiple(
-                r.W.data + i * r.W.row_step, r.W.kind, r.row[i], r.count, r.scores, r.magnitudes
-            )
+    r.tiles.column_dots(&r.W, r.row, r.scores, r.magnitudes)
     return True
 
 
@@ -88,14 +83,19 @@ cdef bint drop_losers(Recheck* r) noexcept nogil:
     return True
 
 
-cdef index apply_rule(Recheck* r) except FAILED with gil:
-    scores = [r.scores[i] for i in range(r.count)]
-    magnitudes = [r.magnitudes[i] for i in range(r.count)]
-    return r.candidates[<index>(<object>r.rule)(scores, magnitudes)]
+cdef index apply_rule(Recheck* r) noexcept with gil:
+    try:
+        scores = [r.scores[i] for i in range(r.count)]
+        magnitudes = [r.magnitudes[i] for i in range(r.count)]
+        return r.candidates[<index>(<object>r.rule)(scores, magnitudes)]
+    except BaseException as error:  # Ctrl-C lands here, and must reach the caller
+        Py_INCREF(error)
+        r.error = <PyObject*>error
+        return FAILED
 
 
-cdef index decide(Recheck* r) except FAILED nogil:
-    """Return the row's label, or NOT_FINITE."""
+cdef index decide(Recheck* r) noexcept nogil:
+    """Return the row's label, NOT_FINITE or FAILED."""
     cdef index i, j
     cdef bint first_is_best = True
     if score_candidates(r) and drop_losers(r) and r.count == 1:

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from edgecore._buffers cimport allocate, carve
+from edgecore._memory cimport allocate, carve
 from edgecore._table cimport (
     PAD, Matrix, Picks, Screening, Tiles, Windows, index, listed, pick, round_up, span,
 )
@@ -52,7 +52,7 @@ cdef class Screen:
         """Allocate lines for `k` items and `spare` more bytes; return the weights, all zero."""
         cdef index j, c = model.W.columns, depth = round_up(k, PAD), padded = round_up(c, PAD)
         cdef index size = round_up(c, 4) * depth * item
-        self.memory = allocate(size + 4 * (depth + padded) + spare, 4)
+        self.memory = allocate(size + 4 * (depth + padded) + spare)
         self.spare = <char*>self.memory
         cdef char* weights = <char*>memset(carve(&self.spare, size), 0, size)
         cdef float* bias = <float*>carve(&self.spare, 4 * padded)
@@ -90,7 +90,7 @@ cdef Screen window_screen(const Source* model, Picks kept, index n_columns):
     cdef Screen screen = Screen.__new__(Screen)
     cdef index width = model.tiles.f_lanes, count = plan_windows(kept, n_columns, width, NULL)
     cdef index window, slot, j, depth, i = 0, slots = count * width
-    cdef float* weights = <float*>screen.reserve(model, slots, 4, 8 * count + 12 * slots + 192)
+    cdef float* weights = <float*>screen.reserve(model, slots, 4, 8 * count + 12 * slots)
     cdef index* starts = <index*>carve(&screen.spare, 8 * count)
     cdef index* rows = <index*>carve(&screen.spare, 8 * slots)
     cdef int32_t* lanes = <int32_t*>carve(&screen.spare, 4 * slots)

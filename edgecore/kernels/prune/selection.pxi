@@ -3,27 +3,23 @@
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY
-from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy
 
-from edgecore._buffers cimport allocate, new_vector, view
+from edgecore._arrays cimport new_vector, view
+from edgecore._memory cimport release_gil, retake_gil
 from edgecore._table cimport Matrix, Tiles, index, item_size, transposed
 from edgecore._target cimport current_tiles
 
 
-cdef int row_norms(const Tiles* tiles, const Matrix* W, double* norms) except -1 nogil:
+cdef void row_norms(
+    const Tiles* tiles, const Matrix* W, double* norms, double* spare
+) noexcept nogil:
     """Store the L1 norm of each row of a contiguous matrix, summed in any order."""
-    cdef index i
+    cdef Matrix columns = transposed(W[0])
     if W.column_step == item_size(W.kind):
         tiles.l1_norms(W, norms)
-        return 0
-    cdef double* signed_sums = <double*>allocate(8 * W.rows, 1)
-    memset(signed_sums, 0, 8 * W.rows)
-    memset(norms, 0, 8 * W.rows)
-    for i in range(W.columns):
-        tiles.add_multiple(W.data + i * W.column_step, W.kind, 1, W.rows, signed_sums, norms)
-    free(signed_sums)
-    return 0
+    else:
+        tiles.column_dots(&columns, NULL, spare, norms)
 
 
 cdef list lossless_norms(Matrix W, list rows):
@@ -45,18 +41,20 @@ def select_rows(W, index count, rule):
     cdef Matrix weights = view(W)
     cdef const Tiles* tiles = current_tiles()
     cdef index i, d = weights.rows, below = 0, near = 0, place = 0
-    cdef cnp.ndarray norm_array = new_vector(d, cnp.NPY_DOUBLE)
-    cdef double[::1] norms = norm_array
+    cdef double[::1] norms = new_vector(d, cnp.NPY_DOUBLE)
+    cdef cnp.ndarray ordered = new_vector(d, cnp.NPY_DOUBLE)
+    cdef double* spare = <double*>cnp.PyArray_DATA(ordered)
     cdef double low = -1, high = -1, slack = (4 * weights.columns + 16) * DBL_EPSILON
-    with nogil:
-        row_norms(tiles, &weights, &norms[0])
+    released = release_gil(0.1 * d * weights.columns)
+    row_norms(tiles, &weights, &norms[0], spare)
+    retake_gil(released)
     for i in range(d):
         if not norms[i] < INFINITY:
             return None
     if count > 0:
-        ordered = cnp.PyArray_NewCopy(norm_array, cnp.NPY_CORDER)
+        memcpy(spare, &norms[0], 8 * d)
         ordered.partition(count - 1)
-        high = (<double*>cnp.PyArray_DATA(ordered))[count - 1]
+        high = spare[count - 1]
         low, high = high * (1 - slack), high * (1 + slack)
     for i in range(d):
         below += norms[i] < low

@@ -1,6 +1,6 @@
 # The fused gradient and momentum loop, and the vector-matrix product inside it.
 
-from edgecore._simd cimport D_LANES, d_add, d_fma, d_load, d_set, d_store, d_sub, vd
+from edgecore._simd cimport D_LANES, d_add, d_fma, d_lane, d_load, d_set, d_store, d_sub, vd
 from edgecore._table cimport Descent, index
 
 
@@ -52,6 +52,27 @@ cdef void combine(
     combine_rows(rows, count, stride, factors, size, out)
 
 
+cdef inline void descend_in_registers(
+    const Descent* d, int size, const double* target, double* weights, double* velocity,
+    index steps,
+) noexcept nogil:
+    """Descend on one vector of weights, whose steps are bound by latency. `size` is a constant."""
+    cdef vd[D_LANES] rows
+    cdef vd[2] sums
+    cdef vd w = d_load(weights), v = d_load(velocity), constant = d_sub(d_set(0), d_load(target))
+    cdef int i
+    for i in range(size):
+        rows[i] = d_load(d.matrix + i * d.stride) if i < d.size else d_set(0)
+    for _ in range(steps):
+        sums[0], sums[1] = d_fma(d_set(d.momentum), v, constant), d_set(0)
+        for i in range(size):
+            sums[i % 2] = d_fma(rows[i], d_lane(w, i), sums[i % 2])
+        v = d_add(sums[0], sums[1])
+        w = d_fma(d_set(-d.learning_rate), v, w)
+    d_store(weights, w)
+    d_store(velocity, v)
+
+
 cdef void descend(
     const Descent* descent, const double* target, double* weights, double* velocity,
     double* product, index steps,
@@ -60,6 +81,12 @@ cdef void descend(
     cdef Descent d = descent[0]
     cdef vd momentum = d_set(d.momentum), step = d_set(-d.learning_rate), v
     cdef index j
+    if d.size <= D_LANES // 2:
+        descend_in_registers(&d, D_LANES // 2, target, weights, velocity, steps)
+        return
+    if d.size <= D_LANES:
+        descend_in_registers(&d, D_LANES, target, weights, velocity, steps)
+        return
     for _ in range(steps):
         combine_rows(d.matrix, d.size, d.stride, weights, d.size, product)
         j = 0

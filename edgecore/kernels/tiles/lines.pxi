@@ -1,6 +1,7 @@
 # Float64 work on one contiguous line of numbers: a sample, a class or a row of weights.
 
 from libc.math cimport fabs
+from libc.string cimport memset
 
 from edgecore._simd cimport D_LANES, d_abs, d_add, d_load, d_mul, d_set, d_store, d_sub, d_sum, vd
 from edgecore._table cimport FLOAT32, FLOAT64, Kind, Matrix, Picks, index, item_size, pick, span
@@ -71,22 +72,52 @@ cdef void l1_norms(const Matrix* m, double* norms) noexcept nogil:
         sum_rows(m, FLOAT32, NULL, span(0, m.rows), NULL, norms)
 
 
-cdef void add_multiple(
-    const char* line, Kind kind, double factor, index count, double* totals, double* magnitudes
+cdef inline void add_lines(
+    const char** lines, const double* factors, Kind kind, index count, double* totals,
+    double* magnitudes,
 ) noexcept nogil:
-    """Add factor * line to `totals`, and its absolute values to `magnitudes`."""
-    cdef index part, i = 0, size = item_size(kind)
-    cdef vd terms
+    """Add LINES lines times their factors to `totals`, and the terms' sizes to `magnitudes`."""
+    cdef vd terms, total, magnitude
     cdef double term
+    cdef index r, i = 0, size = item_size(kind)
     while i + D_LANES <= count:
-        terms = d_mul(doubles_at(line + i * size, kind), d_set(factor))
-        d_store(totals + i, d_add(d_load(totals + i), terms))
-        d_store(magnitudes + i, d_add(d_load(magnitudes + i), d_abs(terms)))
+        total, magnitude = d_load(totals + i), d_load(magnitudes + i)
+        for r in range(LINES):
+            terms = d_mul(doubles_at(lines[r] + i * size, kind), d_set(factors[r]))
+            total, magnitude = d_add(total, terms), d_add(magnitude, d_abs(terms))
+        d_store(totals + i, total)
+        d_store(magnitudes + i, magnitude)
         i += D_LANES
-    for part in range(count % D_LANES):
-        term = number_at(line + (i + part) * size, kind) * factor
-        totals[i + part] += term
-        magnitudes[i + part] += fabs(term)
+    while i < count:
+        for r in range(LINES):
+            term = number_at(lines[r] + i * size, kind) * factors[r]
+            totals[i], magnitudes[i] = totals[i] + term, magnitudes[i] + fabs(term)
+        i += 1
+
+
+cdef void column_dots(
+    const Matrix* m, const double* x, double* totals, double* magnitudes
+) noexcept nogil:
+    """Store x, or else ones, times each column of contiguous rows, and its terms' sizes.
+
+    A row that x multiplies by 0 is not read.
+    """
+    cdef const char* lines[LINES]
+    cdef double[LINES] factors
+    cdef index r, filled = 0, row = 0
+    memset(totals, 0, 8 * m.columns)
+    memset(magnitudes, 0, 8 * m.columns)
+    while row < m.rows:
+        lines[filled], factors[filled] = m.data + row * m.row_step, x[row] if x else 1
+        filled, row = filled + (factors[filled] != 0), row + 1
+        if filled == LINES or (filled and row == m.rows):
+            for r in range(filled, LINES):
+                lines[r], factors[r] = lines[0], 0
+            if m.kind == FLOAT64:
+                add_lines(lines, factors, FLOAT64, m.columns, totals, magnitudes)
+            else:
+                add_lines(lines, factors, FLOAT32, m.columns, totals, magnitudes)
+            filled = 0
 
 
 cdef void scale_line(double* line, const double* factors, double scale, index count) noexcept nogil:

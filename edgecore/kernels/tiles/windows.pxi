@@ -18,63 +18,67 @@ cdef extern from *:
 
 
 cdef inline void window_tile(
-    const Screening* s, const char** rows, Kind kind, index first_class, int classes,
-    index ahead, const index* samples, float* norms, float* scores,
+    const Screening* s, const char* first_row, index row_step, Kind kind, int rows,
+    index first_class, int classes, index ahead, float* norms, float* scores,
 ) noexcept nogil:
-    """Store WINDOW_ROWS rows' norms, and their sums for `classes` classes, a constant."""
+    """Store the norms of `rows` rows and their sums for `classes` classes, both constants."""
     cdef vf[3][6 + 1] sums
     cdef vf[3] x
     cdef vf weight
     cdef vi lanes
     cdef const float* weights = <const float*>s.weights + first_class * s.depth
-    cdef index i, r, j, offset, size = item_size(kind)
-    for r in range(WINDOW_ROWS):
+    cdef const char* cells
+    cdef index i, r, j, size = item_size(kind)
+    for r in range(rows):
         for j in range(classes + 1):
             sums[r][j] = f_set(0)
     for i in range(s.windows.count):
-        offset, lanes = s.windows.starts[i] * size, i_load(s.windows.lanes + i * F_LANES)
-        weight = f_load(s.balance + i * F_LANES)
-        for r in range(WINDOW_ROWS):
+        lanes, weight = i_load(s.windows.lanes + i * F_LANES), f_load(s.balance + i * F_LANES)
+        for r in range(rows):
+            cells = first_row + r * row_step + s.windows.starts[i] * size
             for j in range((2 * F_LANES * size + 63) // 64):
-                prefetch(<size_t>rows[r] + offset + ahead + 64 * j)
-            x[r] = f_pick(
-                floats_at(rows[r] + offset, kind),
-                floats_at(rows[r] + offset + F_LANES * size, kind),
-                lanes,
-            )
+                prefetch(<size_t>cells + ahead + 64 * j)
+            x[r] = f_pick(floats_at(cells, kind), floats_at(cells + F_LANES * size, kind), lanes)
             sums[r][classes] = f_fma(f_abs(x[r]), weight, sums[r][classes])
         for j in range(classes):
             weight = f_load(weights + j * s.depth + i * F_LANES)
-            for r in range(WINDOW_ROWS):
+            for r in range(rows):
                 sums[r][j] = f_fma(x[r], weight, sums[r][j])
-    for r in range(WINDOW_ROWS):
-        norms[samples[r]] = f_sum(sums[r][classes])
+    for r in range(rows):
+        norms[r] = f_sum(sums[r][classes])
         for j in range(classes):
-            scores[(first_class + j) * BLOCK + samples[r]] = f_sum(sums[r][j])
+            scores[(first_class + j) * BLOCK + r] = f_sum(sums[r][j])
+
+
+cdef inline void window_classes(
+    const Screening* s, const char* row, index step, Kind kind, int rows, index ahead,
+    float* norms, float* scores,
+) noexcept nogil:
+    cdef index j = 0
+    while j < s.classes:
+        if s.classes - j > 4:
+            window_tile(s, row, step, kind, rows, j, WINDOW_CLASSES, ahead, norms, scores)
+        elif s.classes - j > 2:
+            window_tile(s, row, step, kind, rows, j, 4, ahead, norms, scores)
+        else:
+            window_tile(s, row, step, kind, rows, j, 2, ahead, norms, scores)
+        j += WINDOW_CLASSES
 
 
 cdef inline void window_rows(
     const Screening* s, const Matrix* X, Kind kind, index first, index count, float* norms,
     float* scores,
 ) noexcept nogil:
-    cdef const char* rows[3]
-    cdef index[3] samples
-    cdef index r, j, start = 0, ahead = WINDOW_ROWS * X.row_step
-    ahead *= 1 + FETCH_AHEAD // max(ahead, 1)
-    while start < count:
-        for r in range(WINDOW_ROWS):
-            samples[r] = min(start + r, count - 1)
-            rows[r] = X.data + (first + samples[r]) * X.row_step
-        j = 0
-        while j < s.classes:
-            if s.classes - j > 4:
-                window_tile(s, rows, kind, j, WINDOW_CLASSES, ahead, samples, norms, scores)
-            elif s.classes - j > 2:
-                window_tile(s, rows, kind, j, 4, ahead, samples, norms, scores)
-            else:
-                window_tile(s, rows, kind, j, 2, ahead, samples, norms, scores)
-            j += WINDOW_CLASSES
-        start += WINDOW_ROWS
+    cdef index i = 0, step = X.row_step, ahead = 0
+    if count >= WINDOW_ROWS:
+        ahead = step * (WINDOW_ROWS + FETCH_AHEAD // max(step, 1))
+    cdef const char* row = X.data + first * step
+    while i + WINDOW_ROWS <= count:
+        window_classes(s, row + i * step, step, kind, WINDOW_ROWS, ahead, norms + i, scores + i)
+        i += WINDOW_ROWS
+    while i < count:
+        window_classes(s, row + i * step, step, kind, 1, ahead, norms + i, scores + i)
+        i += 1
 
 
 cdef void window_multiply(

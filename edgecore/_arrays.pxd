@@ -1,4 +1,4 @@
-"""NumPy arrays as the kernels see them, and aligned memory.
+"""NumPy arrays as the kernels see them.
 
 A caller's array may have any of several dtypes and any strides, so it is viewed through NumPy's
 C API: a fused memoryview argument would cost more than a whole one-row prediction.
@@ -7,9 +7,9 @@ C API: a fused memoryview argument would cost more than a whole one-row predicti
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
-from libc.stdlib cimport malloc
 from libc.string cimport memset
 
+from edgecore._memory cimport LINE, on_line
 from edgecore._table cimport FLOAT16, FLOAT32, FLOAT64, INT16, UINT8, Kind, Matrix, index, item_size
 
 
@@ -76,31 +76,16 @@ cdef inline cnp.ndarray zeros(index count):
     return vector
 
 
-cdef inline cnp.ndarray new_matrix(index rows, index columns, int number, index size):
-    """Return an unfilled matrix, with items of `size` bytes, that starts on a cache line."""
+cdef inline cnp.ndarray matrix_over(double* data, index rows, index columns, object owner):
+    """Return an array over memory that `owner` keeps alive."""
     cdef cnp.npy_intp[2] shape = [rows, columns]
-    cdef cnp.ndarray memory = new_vector(rows * columns * size + 64, cnp.NPY_UINT8)
-    cdef cnp.ndarray matrix = array_over(2, shape, number, on_line(cnp.PyArray_DATA(memory)))
-    Py_INCREF(memory)  # set_base steals a reference
-    set_base(matrix, <PyObject*>memory)
+    cdef cnp.ndarray matrix = array_over(2, shape, cnp.NPY_DOUBLE, data)
+    Py_INCREF(owner)  # set_base steals a reference
+    set_base(matrix, <PyObject*>owner)
     return matrix
 
 
-cdef inline char* on_line(void* p) noexcept nogil:
-    return <char*>((<size_t>p + 63) & ~<size_t>63)
-
-
-cdef inline void* allocate(index size, int parts) except NULL nogil:
-    """Return scratch memory, to be freed, with room to start each of its parts on a line."""
-    cdef void* memory = malloc(size + 64 * parts)
-    if memory == NULL:
-        with gil:
-            raise MemoryError(f"cannot allocate {size} bytes of working memory")
-    return memory
-
-
-cdef inline void* carve(char** cursor, index size) noexcept nogil:
-    """Take the next part of scratch memory."""
-    cdef char* part = on_line(cursor[0])
-    cursor[0] = part + size
-    return part
+cdef inline cnp.ndarray new_matrix(index rows, index columns):
+    """Return an unfilled float64 matrix that starts on a cache line."""
+    cdef cnp.ndarray memory = new_vector(8 * rows * columns + LINE, cnp.NPY_UINT8)
+    return matrix_over(<double*>on_line(cnp.PyArray_DATA(memory)), rows, columns, memory)

@@ -1,0 +1,51 @@
+# The common case in one call each: a small fit would otherwise spend most of its time in Python.
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, floor
+
+from edgecore._arrays cimport kind_of
+from edgecore._linear cimport Linear
+
+
+cdef enum:
+    MOST_ITERATIONS = 100000000
+
+MAX_ITERATIONS = MOST_ITERATIONS
+
+
+cdef inline double number(value) except? -1:
+    try:
+        return value
+    except (TypeError, OverflowError):
+        return NAN
+
+
+cpdef int bad_setting(tuple settings) except -2:
+    """Return the place of a setting that is out of its range, or -1."""
+    learning_rate, momentum, l2, n_iter = settings
+    cdef double steps = 1 if n_iter is None else number(n_iter)
+    if learning_rate is not None and not 0 < number(learning_rate) < INFINITY:
+        return 0
+    if not 0 <= number(momentum) < 1:
+        return 1
+    if not 0 <= number(l2) < INFINITY:
+        return 2
+    return -1 if 1 <= steps <= MOST_ITERATIONS and steps == floor(steps) else 3
+
+
+cpdef Linear quick_solve(Summary summary, tuple settings):
+    """Return the predictor of a narrow summary; None if there is anything to check or report."""
+    if not summary.count or summary.n_features > NARROW or bad_setting(settings) >= 0:
+        return None
+    learning_rate, momentum, l2, n_iter = settings
+    cdef System system = System.__new__(System, summary, l2)
+    return system.predictor() if system.train(learning_rate, momentum, n_iter) else None
+
+
+def quick_fit_predict(X, y, X_test, quality, tuple settings):
+    """Return the predictions for small, plain, harmless input; None for anything else."""
+    if kind_of(X_test, 2) < 0 or cnp.PyArray_SIZE(X_test) > PIECE_CELLS // 8:
+        return None
+    cdef Summary summary = quick_scan(X, y, quality, None)
+    cdef Linear predictor = None if summary is None else quick_solve(summary, settings)
+    return None if predictor is None else predictor.quick(X_test, cnp.PyArray_NDIM(y) == 1)
