@@ -133,7 +133,9 @@ cdef class Linear:
         if shape[0] * self.row_cost > QUICK_COST:
             return None
         out = cnp.PyArray_EMPTY(1 if flat else 2, shape, cnp.NPY_DOUBLE, 0)
-        cdef Picks columns = listed(NULL if self.reads_all else &self.inputs[0], self.n_inputs)
+        cdef Picks columns = span(0, self.n_inputs)
+        if not self.reads_all:
+            columns.at = &self.inputs[0]
         return out if self.fill(X, columns, out) else None
 
     def parameters(self):

@@ -60,7 +60,7 @@ cdef struct Ranking:  # per sample of a block
     float leader[BLOCK]  # the class of the highest
 
 cdef struct Descent:
-    const double* matrix  # symmetric, `size` rows of `stride`, padded with zeros
+    const double* matrix  # symmetric, `size` rows of `stride`, padded with zeros to 8 by 8
     index size, stride
     double learning_rate, momentum
 
@@ -100,7 +100,7 @@ cdef struct Tiles:
     void (*measure)(const double*, index, index, const double*, double*, double*) noexcept nogil
     void (*centre)(
         double*, index, index, const double*, const double*, const double*) noexcept nogil
-    void (*add_squares)(const double*, index, index, const double*, double*) noexcept nogil
+    void (*sum_squares)(const double*, index, index, const double*, double*) noexcept nogil
     void (*combine)(const double*, index, index, const double*, index, double*) noexcept nogil
     void (*descend)(
         const Descent*, const double*, double*, double*, double*, index) noexcept nogil

@@ -42,7 +42,7 @@ tiles.scale_line = scale_line
 tiles.lane_shift = lane_shift
 tiles.measure = measure
 tiles.centre = centre
-tiles.add_squares = add_squares
+tiles.sum_squares = sum_squares
 tiles.combine = combine
 tiles.descend = descend
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copyreg
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 MAX_SIDE = 20_000  # rows or features, whichever are fewer: their square takes 3.2 GB
 MAX_TARGETS = 4_096
 _NARROW, _PIECE_CELLS = _gd.SCAN_SIZES
-_PIECE_ROWS = 2_048  # a join costs as much as about 50 rows of products
+_PIECE_ROWS = 6_000  # a piece's new memory and join cost as much as about 300 rows of products
 _PIECE_WORK = 4_000_000_000  # multiply-adds between two looks for Ctrl-C
 _FLAG_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int64, np.float64)))
 _STATISTICS = ("mean", "mean_rest", "std")
@@ -68,7 +69,7 @@ def summarise(
 
     rows = max(_PIECE_CELLS // (d + t), min(_PIECE_ROWS, 256 + 2 * _PIECE_WORK // (d + t) ** 2))
     pieces = 1 if wide or n <= rows else 2 * -(-n // (2 * rows))
-    return fold(scan, n, -(-n // pieces), merge)
+    return fold(scan, n, -(-n // pieces), partial(merge, reuse=True))
 
 
 def row_weights(
@@ -112,15 +113,15 @@ def faded(summary: Summary, factor: float) -> Summary:
     return summary.weighted(factor)
 
 
-def merge(a: Summary, b: Summary) -> Summary:
-    """Return the summary of the rows of both, which have the same columns."""
+def merge(a: Summary, b: Summary, reuse: bool = False) -> Summary:
+    """Return the summary of both, which have the same columns. `reuse` may overwrite `a`."""
     if not (a.count and b.count):
         return a if a.count else b
     if a.parts is not None or b.parts is not None:
         _require_room(min(a.count + b.count, a.n_features), 0)
         if a.parts is None or b.parts is None or a.count + b.count >= a.n_features:
             a, b = (side if side.parts is None else side.squared() for side in (a, b))
-    both = _gd.join(a, b)
+    both = _gd.join(a, b, reuse)
     if both is None:
         raise ValueError(
             "the new rows lie so far from the earlier ones, or weigh so much, that float64 "

@@ -96,11 +96,11 @@ cdef void change_unit(Summary summary, Scan* s, index j, double scale) noexcept 
     cdef double ratio = scale / s.scales[j]
     cdef index i
     s.scales[j] = scale
-    if summary.parts is None and summary.line(CORRELATION + j)[j] > 0:
+    if summary.parts is None and summary.row(j)[j] > 0:
         for i in range(j + 1):
-            summary.line(CORRELATION + j)[i] *= ratio
+            summary.row(j)[i] *= ratio
         for i in range(j, summary.width):
-            summary.line(CORRELATION + i)[j] *= ratio
+            summary.row(i)[j] *= ratio
 
 
 cdef void centre_block(Summary summary, Scan* s, index count, double weight) noexcept nogil:
@@ -139,12 +139,12 @@ cdef bint standardise(Summary summary, Scan* s, double* squares) noexcept nogil:
     cdef double* line
     cdef index i, j
     for i in range(summary.width):
-        squares[i] = sqrt(squares[i] if summary.parts is not None else summary.line(CORRELATION + i)[i])
+        squares[i] = sqrt(squares[i] if summary.parts is not None else summary.row(i)[i])
         summary.line(STD)[i] = squares[i] * per_root / s.scales[i]
         check += summary.line(STD)[i] * 0 + summary.line(MEAN)[i] * 0
         if summary.parts is None:
             squares[i] = 1 / squares[i] if summary.line(STD)[i] > 0 else 0
-            line = summary.line(CORRELATION + i)
+            line = summary.row(i)
             for j in range(i):
                 line[j] = line[j] * squares[i] * squares[j]
             line[i] = summary.line(STD)[i] > 0
@@ -154,6 +154,9 @@ cdef bint standardise(Summary summary, Scan* s, double* squares) noexcept nogil:
 cdef bint scan_tall(Summary summary, Scan* s, index height) noexcept nogil:
     cdef Matrix X = transposed(s.X)
     cdef index count, first = 0, n = X.rows
+    if n > height:  # by column, there are too many streams for the hardware's prefetcher
+        s.X.next_address = <size_t>X.data + height * X.row_step
+        s.X.next_rows = s.tiles.d_lanes
     while first < n:
         count = select_block(s, first, min(first + height, n))
         if count < 0:
@@ -176,8 +179,7 @@ cdef bint scan_wide(Summary summary, Scan* s) except -1:
         for i in range(count):
             memset(s.block + i * stride + summary.width, 0, 8 * (stride - summary.width))
         centre_block(summary, s, count, read_block(s, count, stride))
-        memset(s.offsets, 0, 8 * stride)
-        s.tiles.add_squares(s.block + stride, count - 1, stride, s.scales, s.offsets)
+        s.tiles.sum_squares(s.block + stride, count - 1, stride, s.scales, s.offsets)
     if count > 1:
         summary.parts = ((1 / sqrt(summary.weight), rows[1:]),)
     return standardise(summary, s, s.offsets)

@@ -78,6 +78,10 @@ cdef class Summary:
     cdef inline double* line(self, index i) noexcept nogil:
         return self.cells + i * self.stride
 
+    cdef inline double* row(self, index i) noexcept nogil:
+        """Return a row of the correlations."""
+        return self.line(CORRELATION + i)
+
     def hold(self, rows):
         """Give a new wide summary a padded copy of its rows."""
         padded = new_matrix(len(rows), self.stride)
@@ -125,7 +129,7 @@ cdef class Summary:
     cdef void set_diagonal(self) noexcept nogil:
         cdef index j
         for j in range(self.width):
-            self.line(CORRELATION + j)[j] = self.line(STD)[j] > 0
+            self.row(j)[j] = self.line(STD)[j] > 0
 
 
 cdef inline double join_mean(
@@ -148,23 +152,27 @@ cdef inline double length(double a, double b, double c) noexcept nogil:
     return sqrt(a * a + b * b + c * c) / scale
 
 
-cpdef Summary join(Summary a, Summary b):
+def join(Summary a, Summary b, bint reuse):
     """Return the summary of both sets of rows (Chan, Golub and LeVeque); None on overflow.
 
-    The two have the same columns and form, and neither is empty.
+    The two have the same columns and form, and neither is empty. With `reuse`, the result
+    overwrites `a`, which spares a large summary its page faults.
     """
-    cdef Summary both = Summary.__new__(Summary)
-    both.reserve(a.n_features, a.n_targets, None if a.parts is None else ())
+    cdef double keep = a.weight / (a.weight + b.weight), share = b.weight / (a.weight + b.weight)
+    cdef Summary both = a
+    if not reuse:
+        both = Summary.__new__(Summary)
+        both.reserve(a.n_features, a.n_targets, a.parts)
+        memcpy(both.cells, a.cells, 8 * STD * a.stride)
     both.count, both.weight = a.count + b.count, a.weight + b.weight
-    cdef double keep = a.weight / both.weight, share = b.weight / both.weight
     cdef double root_a = sqrt(keep), root_b = sqrt(share), std, check = both.weight * 0
+    cdef double part_a, part_b, part_gap
     cdef index i, j, stride = both.stride
     cdef Scratch scratch
     open_scratch(&scratch, 24 * stride)
     cdef double* from_a = <double*>on_line(scratch.next)
     cdef double* from_b = from_a + stride
     cdef double* gap = <double*>memset(from_b + stride, 0, 8 * stride)
-    memcpy(both.cells, a.cells, 8 * STD * stride)
     for j in range(both.width):
         gap[j] = root_a * root_b * join_mean(
             both.line(MEAN) + j, both.line(MEAN_REST) + j,
@@ -179,10 +187,11 @@ cpdef Summary join(Summary a, Summary b):
                 std = both.line(STD)[j] if both.line(STD)[j] > 0 else INFINITY
                 from_a[j], from_b[j], gap[j] = from_a[j] / std, from_b[j] / std, gap[j] / std
             for i in range(both.width):
+                line, line_a, line_b = both.row(i), a.row(i), b.row(i)
+                part_a, part_b, part_gap = from_a[i], from_b[i], gap[i]
                 for j in range(i):
-                    both.line(CORRELATION + i)[j] = (
-                        from_a[i] * from_a[j] * a.line(CORRELATION + i)[j]
-                        + (from_b[i] * from_b[j] * b.line(CORRELATION + i)[j] + gap[i] * gap[j])
+                    line[j] = part_a * from_a[j] * line_a[j] + (
+                        part_b * from_b[j] * line_b[j] + part_gap * gap[j]
                     )
             both.set_diagonal()
         else:

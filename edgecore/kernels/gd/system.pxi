@@ -44,7 +44,7 @@ cdef class System:
         self.tiles, self.summary, self.l2 = current_tiles(), summary, l2
         self.size = summary.n_features if summary.parts is None else summary.count - 1
         self.stride, self.n_targets = stride_for(self.size), summary.n_targets
-        self.first_target = round_up(self.size, 2) + 1
+        self.first_target = round_up(self.size, 8) + 1
         lines = self.first_target + 3 * self.n_targets
         cdef double[::1] memory = new_vector(lines * self.stride + 8, cnp.NPY_DOUBLE)
         self.cells = memory[<double*>on_line(&memory[0]) - &memory[0]:]
@@ -76,14 +76,14 @@ cdef class System:
         cdef index i, d = self.size
         cdef double diagonal = 0
         for i in range(d):
-            memcpy(self.line(i), self.summary.line(CORRELATION + i), 8 * i)
-            diagonal = max(diagonal, self.summary.line(CORRELATION + i)[i])
+            memcpy(self.line(i), self.summary.row(i), 8 * i)
+            diagonal = max(diagonal, self.summary.row(i)[i])
         # A constant column gets no weight whatever its diagonal. With a 1 there it does not look
         # collinear, and the largest eigenvalue is at least 1 anyway if any column varies.
         for i in range(d):
             self.line(i)[i] = diagonal
         for i in range(self.n_targets):
-            memcpy(self.target(i), self.summary.line(CORRELATION + d + i), 8 * d)
+            memcpy(self.target(i), self.summary.row(d + i), 8 * d)
 
     cdef int read_columns(self, index first, index count, double* out) except -1:
         """Store standardised columns of a wide summary as lines of `out`."""

@@ -1,7 +1,13 @@
 # The fused gradient and momentum loop, and the vector-matrix product inside it.
 
-from edgecore._simd cimport D_LANES, d_add, d_fma, d_lane, d_load, d_set, d_store, d_sub, vd
+from edgecore._simd cimport (
+    D_LANES, d_add, d_fma, d_lane, d_load, d_mul, d_set, d_store, d_sub, d_transpose, vd,
+)
 from edgecore._table cimport Descent, index
+
+
+cdef enum:
+    WHOLE_MATRIX = 64  # the largest size that fits the first-level cache
 
 
 cdef inline void combine_panel(
@@ -52,6 +58,42 @@ cdef void combine(
     combine_rows(rows, count, stride, factors, size, out)
 
 
+cdef inline void multiply_band(const Descent* d, index first, const double* x, double* out) noexcept nogil:
+    """Add what a vector's worth of rows, and by symmetry as many columns, give up to the diagonal."""
+    cdef const double* rows = d.matrix + first * d.stride
+    cdef vd[D_LANES] dots
+    cdef vd[D_LANES] factors
+    cdef vd[2] mirrored
+    cdef vd cells, part
+    cdef index r, j
+    for r in range(D_LANES):
+        dots[r] = d_mul(d_load(rows + r * d.stride + first), d_load(x + first))
+        factors[r] = d_set(x[first + r])
+    for j in range(first // D_LANES):
+        part, mirrored[0], mirrored[1] = d_load(x + j * D_LANES), d_load(out + j * D_LANES), d_set(0)
+        for r in range(D_LANES):
+            cells = d_load(rows + r * d.stride + j * D_LANES)
+            dots[r] = d_fma(cells, part, dots[r])
+            mirrored[r % 2] = d_fma(cells, factors[r], mirrored[r % 2])
+        d_store(out + j * D_LANES, d_add(mirrored[0], mirrored[1]))
+    d_transpose(dots)
+    part = d_load(out + first)
+    for r in range(D_LANES):
+        part = d_add(part, dots[r])
+    d_store(out + first, part)
+
+
+cdef inline void multiply_triangle(
+    const Descent* d, const double* x, bint upwards, double* out
+) noexcept nogil:
+    """Store matrix @ x, reading half of it. Turning round each time finds the end in cache."""
+    cdef index band, bands = (d.size + D_LANES - 1) // D_LANES
+    for band in range(bands):
+        d_store(out + band * D_LANES, d_set(0))
+    for band in range(bands):
+        multiply_band(d, (bands - 1 - band if upwards else band) * D_LANES, x, out)
+
+
 cdef inline void descend_in_registers(
     const Descent* d, int size, const double* target, double* weights, double* velocity,
     index steps,
@@ -80,15 +122,18 @@ cdef void descend(
     """Take `steps` momentum steps along the gradient matrix @ weights - target."""
     cdef Descent d = descent[0]
     cdef vd momentum = d_set(d.momentum), step = d_set(-d.learning_rate), v
-    cdef index j
+    cdef index j, taken
     if d.size <= D_LANES // 2:
         descend_in_registers(&d, D_LANES // 2, target, weights, velocity, steps)
         return
     if d.size <= D_LANES:
         descend_in_registers(&d, D_LANES, target, weights, velocity, steps)
         return
-    for _ in range(steps):
-        combine_rows(d.matrix, d.size, d.stride, weights, d.size, product)
+    for taken in range(steps):
+        if d.size <= WHOLE_MATRIX:
+            combine_rows(d.matrix, d.size, d.stride, weights, d.size, product)
+        else:
+            multiply_triangle(&d, weights, taken % 2, product)
         j = 0
         while j < d.size:
             v = d_sub(d_load(product + j), d_load(target + j))

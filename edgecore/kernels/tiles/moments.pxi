@@ -56,13 +56,20 @@ cdef void centre(
         j += 2 * D_LANES
 
 
-cdef void add_squares(
+cdef void sum_squares(
     const double* block, index count, index stride, const double* scales, double* out
 ) noexcept nogil:
-    """Add the squares of each row * scales to `out`."""
+    """Store each column's sum of (row * scales)²."""
+    cdef vd[2] total
     cdef vd x
-    cdef index i, j
-    for i in range(count):
-        for j in range(stride // D_LANES):
-            x = d_mul(d_load(block + i * stride + j * D_LANES), d_load(scales + j * D_LANES))
-            d_store(out + j * D_LANES, d_fma(x, x, d_load(out + j * D_LANES)))
+    cdef index i, v, j = 0
+    while j < stride:
+        total[0] = total[1] = d_set(0)
+        for i in range(count):
+            for v in range(2):
+                x = d_load(block + i * stride + j + v * D_LANES)
+                x = d_mul(x, d_load(scales + j + v * D_LANES))
+                total[v] = d_fma(x, x, total[v])
+        for v in range(2):
+            d_store(out + j + v * D_LANES, total[v])
+        j += 2 * D_LANES
