@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import iadd
 from typing import NamedTuple
 
 import limits
@@ -215,11 +216,12 @@ def run(case: Case, threads: int, rounds: int) -> Iterator[Result]:
 def run_scores(case: Case, threads: int, rounds: int) -> Iterator[Result]:
     """Time `decision_function` and `predict_proba`, whose goal is NumPy's float64 speed."""
     X, W = make_input(case)
-    model = edgecore.prune(W, case.ratio)
+    bias = np.linspace(-1, 1, case.c)
+    model = edgecore.prune(W, case.ratio, bias=bias)
     kept, W_kept, W_zeroed = model.kept_, W[model.kept_], zeroed(W, model.kept_)
     scores = {
-        "NumPy take": lambda: X.take(kept, 1).dot(W_kept),
-        "NumPy zeroed": lambda: X.dot(W_zeroed),
+        "NumPy take": lambda: iadd(X.take(kept, 1).dot(W_kept), bias),
+        "NumPy zeroed": lambda: iadd(X.dot(W_zeroed), bias),
     }
 
     def softmax(call: Call) -> np.ndarray:

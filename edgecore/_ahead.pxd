@@ -7,7 +7,7 @@ from edgecore._table cimport Matrix, Product, index, nothing_ahead, rows_ahead
 
 
 cdef enum:
-    CACHED = 262144  # bytes of input that are not worth prefetching
+    CACHED = 2000000  # bytes of input that are not worth prefetching
 
 
 cdef inline void fetch_next_block(
@@ -17,7 +17,7 @@ cdef inline void fetch_next_block(
     cdef index steps = (product.rows + 5) // 6 * product.depth  # each fetches up to two lines
     cdef index rows = 0, vectors = product.width
     product.ahead, X.next_rows = nothing_ahead(X.data), 0
-    if first >= X.rows or X.rows * X.row_step < CACHED:
+    if first >= X.rows or X.end - X.data < CACHED or X.row_step <= 0:
         return
     if 8 * picked > X.columns:  # else most lines hold no picked column
         rows = min(block, <index>(128.0 * steps / X.row_step)) // vectors * vectors

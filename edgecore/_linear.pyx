@@ -73,7 +73,8 @@ cdef class Linear:
         return size
 
     cdef double apply_blocks(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil:
-        cdef index lanes = self.tiles.d_lanes, block = GROUPS * lanes, k = self.n_inputs
+        cdef index lanes = self.tiles.d_lanes, k = self.n_inputs
+        cdef index block = lanes * (GROUPS if self.n_outputs > 8 or k <= 128 else GROUPS // 2)
         cdef index outputs = self.n_outputs, lines = round_up(outputs, 2)
         cdef double* panel = <double*>carve(&spare, 8 * block * k)
         cdef double* sums = <double*>carve(&spare, 8 * block * lines)
@@ -82,19 +83,23 @@ cdef class Linear:
             scalars=<const char*>self.weights, vectors=<const char*>panel, out=<char*>sums,
             rows=outputs, width=0, depth=k, scalar_row_step=8 * self.depth, scalar_depth_step=8,
             vector_step=8 * lanes * k, vector_depth_step=8 * lanes, out_row_step=8 * block,
-            ahead=nothing_ahead(panel),
+            starts=self.bias, ahead=nothing_ahead(panel),
         )
-        cdef index count, i, j, first = 0
+        cdef index count, i, first = 0
         cdef double size = 0
+        cdef double[GROUPS] sizes
+        cdef Matrix cells
         while first < X.rows:
             count = min(block, X.rows - first)
             product.width = (count + lanes - 1) // lanes
             fetch_next_block(X, first + block, block, k, &product)
             self.tiles.block_f64(X, first, count, columns, panel, k)
-            size += self.tiles.lane_shift(panel, self.origin, product.width, k)
-            for j in range(lines):
-                for i in range(block):
-                    sums[j * block + i] = self.bias[j]
+            if self.reads_all:
+                self.tiles.lane_shift(panel, self.origin, product.width, k)
+            cells = matrix_at(panel, product.width, lanes * k, lanes * k)
+            self.tiles.l1_norms(&cells, sizes)
+            for i in range(product.width):
+                size += sizes[i]
             self.tiles.multiply_f64(&product)
             if outputs == 1:
                 memcpy(out + first, sums, 8 * count)

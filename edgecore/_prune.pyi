@@ -10,6 +10,7 @@ _Indices = NDArray[np.intp]
 
 METHOD_NAMES: tuple[str, ...]
 
+def is_contiguous_floats(W: object) -> bool: ...
 def select_rows(
     W: NDArray[Any], count: int, rule: Callable[[list[float], int], list[int]]
 ) -> _Indices | None: ...

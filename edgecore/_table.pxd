@@ -38,6 +38,7 @@ cdef struct Product:  # out[r] += sum over k of scalars[r, k] * vectors[k]; step
     char* out
     index rows, width, depth  # `width` counts vectors; `rows` is rounded up to an even number
     index scalar_row_step, scalar_depth_step, vector_step, vector_depth_step, out_row_step
+    const double* starts  # for float64: what each row adds to its sums; NULL adds `out` itself
     Ahead ahead
 
 cdef struct Windows:  # which lanes of two vectors, read from column starts[i], make vector i
@@ -95,7 +96,7 @@ cdef struct Tiles:
     void (*l1_norms)(const Matrix*, double*) noexcept nogil
     void (*column_dots)(const Matrix*, const double*, double*, double*) noexcept nogil
     void (*scale_line)(double*, const double*, double, index) noexcept nogil
-    double (*lane_shift)(double*, const double*, index, index) noexcept nogil
+    void (*lane_shift)(double*, const double*, index, index) noexcept nogil
 
     void (*measure)(const double*, index, index, const double*, double*, double*) noexcept nogil
     void (*centre)(

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from edgecore._prune import is_contiguous_floats
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _IN_PLACE = frozenset(np.dtype(code) for code in "dfehB")  # what the kernels read as it is
-_WEIGHT_TYPES = frozenset(np.dtype(code) for code in "df")
 _BLOCK_CELLS = 65_536  # converted at a time: half of a small second-level cache
 
 
@@ -69,13 +70,11 @@ def as_matrix(value: object, name: str, width_if_empty: int = 0) -> NDArray[Any]
 
 def as_weights(W: Any, bias: object) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
     """Return `W` as a contiguous float matrix, and `bias` as a finite float64 vector or None."""
-    if type(W) is not np.ndarray or W.ndim != 2:
+    if not is_contiguous_floats(W):
         W = as_matrix(W, "W")
-    flags = W.flags
-    if not (W.dtype in _WEIGHT_TYPES and flags.forc and flags.aligned):
-        W = as_matrix(W, "W").astype(np.float64, order="C")
-    if not W.size:
-        raise ValueError(f"W is {W.shape}, but it needs at least one feature and one class")
+        if not W.size:
+            raise ValueError(f"W is {W.shape}, but it needs at least one feature and one class")
+        W = W if is_contiguous_floats(W) else W.astype(np.float64, order="C")
     if bias is None:
         return W, None
     bias = as_numbers(bias, "bias").astype(np.float64, order="C")

@@ -6,6 +6,7 @@ The kernels settle every case that is clear beyond this margin, and bring the re
 
 from __future__ import annotations
 
+from math import floor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,12 +23,12 @@ MARGIN = 2 * 2.0**-52
 def pruned_count(ratio: float, n_features: int) -> int:
     """Return how many rows `ratio` removes: the floor, but at least one."""
     try:
-        if not 0 <= ratio <= 1:
+        if not 0.0 <= ratio <= 1.0:
             raise ValueError(f"ratio is the fraction removed, from 0 to 1, not {ratio}")
     except TypeError:
         raise TypeError(f"ratio must be a number, not {ratio!r}") from None
     ratio = float(ratio)
-    count = round(ratio * n_features)
+    count = floor(ratio * n_features + 0.5)
     if count / n_features > ratio:  # flooring the product would make 0.58 of 50 into 28
         count -= 1
     return count or int(ratio > 0)

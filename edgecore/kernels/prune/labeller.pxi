@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int16_t, int32_t
@@ -13,7 +14,7 @@ from edgecore._arrays cimport has_columns, new_vector, view, zeros
 from edgecore._linear cimport Linear, pack
 from edgecore._memory cimport Scratch, carve, close_scratch, open_scratch, release_gil, retake_gil
 from edgecore._table cimport (
-    BLOCK, PAD, QUICK_COST, Matrix, Picks, Product, Ranking, Screening, Tiles, index, item_size,
+    BLOCK, FLOAT32, PAD, QUICK_COST, Matrix, Picks, Product, Ranking, Screening, Tiles, index, item_size,
     listed, matrix_at, nothing_ahead, round_up, span, transposed,
 )
 from edgecore._target cimport current_tiles
@@ -40,7 +41,7 @@ cdef class Labeller:
     """Labels rows by the `rows` of W, which multiply the columns `kept` of X.
 
     `rule(scores, magnitudes)` picks among classes that tie or nearly do. `planned_rows` says how
-    much preparation is worth its time; if they are few, W must outlive the labeller unchanged.
+    much preparation is worth its time: with `sys.maxsize` the labeller copies W, and has `linear`.
     `method` forces one of METHOD_NAMES, by its index, wherever it can run.
     """
 
@@ -66,23 +67,31 @@ cdef class Labeller:
         self.k, self.c = self.kept.shape[0], self.model.W.columns
         self.model.rows = listed(<index*>cnp.PyArray_DATA(rows), self.k)
         self.row_cost = 3 + 0.15 * n_columns + <double>self.k * self.c / 150
-        if planned_rows < PACKING_ROWS:
-            self.W = W, rows
-            self.bias = zeros(self.c) if bias is None else bias
-            self.model.bias = <const double*>cnp.PyArray_DATA(self.bias)
-        else:
-            self.linear = pack(&self.model.W, self.model.rows, self.kept, n_columns, bias)
-            self.model.W = transposed(
-                matrix_at(self.linear.weights, self.c, round_up(self.k, 8), self.linear.depth)
-            )
-            self.model.rows, self.model.bias = span(0, self.k), self.linear.bias
-        self.depth = round_up(self.model.W.rows, PAD)
         self.screened = 0 < self.k <= SCREEN_LIMIT and self.c <= SCREEN_LIMIT
+        self.W, self.bias = (W, rows), zeros(self.c) if bias is None else bias
+        self.model.bias = <const double*>cnp.PyArray_DATA(self.bias)
+        self.screens = [None] * <int>METHODS
+        if planned_rows >= PACKING_ROWS:
+            self.pack_by_class(planned_rows < PY_SSIZE_T_MAX)
+        self.depth = round_up(self.model.W.rows, PAD)
         self.windowed = n_columns >= 2 * tiles.f_lanes
         estimate(
             &self.costs, tiles, n_columns, self.k, self.c,
             plan_windows(self.own_columns(), n_columns, tiles.f_lanes, NULL) if self.windowed else 0,
         )
+
+    cdef int pack_by_class(self, bint labels_only) except -1:
+        """Copy the kept weights into one line per class, and let go of the caller's."""
+        cdef Matrix lines
+        cdef Screen screen
+        if labels_only and self.screened and self.model.W.kind == FLOAT32:
+            screen = lane_screen(&self.model)  # an exact copy
+            self.screens[<int>FLOAT32_LANES], lines = screen, screen.lines()
+        else:
+            self.linear = pack(&self.model.W, self.model.rows, self.kept, self.n_columns, self.bias)
+            lines = matrix_at(self.linear.weights, self.c, self.linear.depth, self.linear.depth)
+        self.W, self.model.W, self.model.rows = None, transposed(lines), span(0, self.k)
+        return 0
 
     cdef inline Picks own_columns(self) noexcept nogil:
         return listed(&self.kept[0], self.k)
@@ -102,8 +111,6 @@ cdef class Labeller:
         """Return the method's screen, if it has a usable one. It is built at first use."""
         if method == FLOAT64_ROWS:
             return NULL
-        if self.screens is None:
-            self.screens = [None] * <int>METHODS
         cdef Screen screen = self.screens[method]
         if screen is None:  # the GIL is held, so no other thread can replace it
             if method == FLOAT32_LANES:
@@ -111,7 +118,8 @@ cdef class Labeller:
             elif method == FLOAT32_WINDOWS:
                 screen = window_screen(&self.model, self.own_columns(), self.n_columns)
             else:
-                screen = integer_screen(&self.model, 8 if method == INT8_ROWS else 16)
+                floats = self.screens[<int>FLOAT32_LANES] or lane_screen(&self.model)
+                screen = integer_screen(&self.model, floats, 8 if method == INT8_ROWS else 16)
             self.screens[method] = screen
         return &screen.view if screen.usable else NULL
 
@@ -155,7 +163,7 @@ cdef class Labeller:
         cdef index row
         for row in range(first, job.X.rows):
             if screen != NULL:
-                memset(job.panel + screen.depth - PAD, 0, 4 * PAD)
+                memset(job.panel + self.k, 0, 4 * (screen.depth - self.k))
                 tiles.gather_f32(&job.X, span(row, 1), job.columns, job.panel, 1)
                 floor = tiles.row_scores(screen, job.panel, <int16_t*>job.rounded, job.scores)
             admit(&job.recheck, job.scores, 1, floor)
@@ -179,7 +187,7 @@ cdef class Labeller:
             rows=self.c, width=(count + lanes - 1) // lanes, depth=steps,
             scalar_row_step=screen.depth * (2 if integers else 4), scalar_depth_step=4,
             vector_step=4 * lanes * steps, vector_depth_step=4 * lanes, out_row_step=4 * BLOCK,
-            ahead=nothing_ahead(vectors),
+            starts=NULL, ahead=nothing_ahead(vectors),
         )
         fetch_next_block(&job.X, first + BLOCK, BLOCK, self.k, &product)
         tiles.block_f32(&job.X, first, count, job.columns, job.panel, depth)

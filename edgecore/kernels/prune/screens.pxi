@@ -8,7 +8,8 @@ from libc.string cimport memcpy, memset
 
 from edgecore._memory cimport allocate, carve
 from edgecore._table cimport (
-    PAD, Matrix, Picks, Screening, Tiles, Windows, index, listed, pick, round_up, span,
+    FLOAT32, PAD, Matrix, Picks, Screening, Tiles, Windows, index, listed, matrix_at, pick,
+    round_up, span,
 )
 
 
@@ -65,6 +66,12 @@ cdef class Screen:
         self.view.classes, self.view.depth = c, depth
         return weights
 
+    cdef Matrix lines(self) noexcept:
+        """View a lane screen's weights."""
+        cdef Matrix m = matrix_at(<double*>self.view.weights, self.view.classes, 0, self.view.depth // 2)
+        m.kind, m.columns, m.column_step = FLOAT32, self.view.depth, 4
+        return m
+
     cdef void bound_floats(self, const Source* model, index additions) noexcept:
         """Balance each feature by its largest weight, and bound sums of that many additions."""
         cdef index i, depth = self.view.depth
@@ -110,20 +117,20 @@ cdef Screen window_screen(const Source* model, Picks kept, index n_columns):
     return screen
 
 
-cdef Screen integer_screen(const Source* model, int bits):
-    """Return balanced weights rounded to 8 or 16 bits."""
-    cdef Screen floats = lane_screen(model), screen = Screen.__new__(Screen)
+cdef Screen integer_screen(const Source* model, Screen floats, int bits):
+    """Return a lane screen's weights, balanced and rounded to 8 or 16 bits."""
+    cdef Screen screen = Screen.__new__(Screen)
     if not floats.usable:
         return screen
     cdef const Tiles* tiles = model.tiles
     cdef const float* lines = <const float*>floats.view.weights
     cdef index j, k = model.rows.count, depth = floats.view.depth, item = bits // 8
-    cdef char* weights = screen.reserve(model, k, item, 0)
-    cdef float* unbalance = floats.balance
+    cdef char* weights = screen.reserve(model, k, item, 4 * depth)
+    cdef float* unbalance = <float*>carve(&screen.spare, 4 * depth)
     cdef float norm = 0, lost = 0, scale, radius = <int>(32766 - sqrt(k) / 2)
     memcpy(screen.balance, floats.balance, 4 * depth)
     for j in range(depth):
-        unbalance[j] = 1 / unbalance[j]
+        unbalance[j] = 1 / floats.balance[j]
     for j in range(model.W.columns):
         norm = max(norm, tiles.line_norm(lines + j * depth, unbalance, depth))
     # Balanced weights are at most 1. Two radii times one cannot overflow an int32.

@@ -5,9 +5,9 @@ from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from edgecore._arrays cimport new_vector, view
+from edgecore._arrays cimport kind_of, new_vector, view
 from edgecore._memory cimport release_gil, retake_gil
-from edgecore._table cimport Matrix, Tiles, index, item_size, transposed
+from edgecore._table cimport FLOAT32, FLOAT64, Matrix, Tiles, index, item_size, transposed
 from edgecore._target cimport current_tiles
 
 
@@ -30,6 +30,14 @@ cdef list lossless_norms(Matrix W, list rows):
         lossless_dot(&lines, row, NULL, 0, &norm)
         norms.append(norm)
     return norms
+
+
+def is_contiguous_floats(W):
+    """Tell whether W is a matrix, not empty, that the kernels can take as weights."""
+    return (
+        kind_of(W, 2) in (<int>FLOAT64, <int>FLOAT32) and cnp.PyArray_NDIM(W) == 2
+        and cnp.PyArray_ISONESEGMENT(W) and cnp.PyArray_DIM(W, 0) * cnp.PyArray_DIM(W, 1) > 0
+    )
 
 
 def select_rows(W, index count, rule):

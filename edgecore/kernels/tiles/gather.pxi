@@ -11,7 +11,8 @@ from edgecore._table cimport (
 
 
 cdef enum:
-    AHEAD = 64  # rows to prefetch down a column: the hardware cannot follow so many streams
+    AHEAD = 128  # rows to prefetch down a column: the hardware cannot follow so many streams
+    SCATTERED_AHEAD = 128  # cache lines in flight
     SQUARES = 32  # planned at a time, for all vectors of rows
 
 cdef struct Layout:  # of a panel, in items
@@ -49,6 +50,22 @@ cdef inline void gather_numbers(
                 cells[place(out, i, lanes)] = <Real>number_at(line + pick(rows, i) * row_step, kind)
 
 
+cdef inline void gather_scattered(
+    const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
+) noexcept nogil:
+    """Few of each row's columns: go along the rows, and fetch only the lines that are wanted."""
+    cdef index i, j, offset, size = item_size(kind), lanes = sizeof(vf) // sizeof(Real)
+    cdef index ahead = m.row_step * (1 + SCATTERED_AHEAD // columns.count)
+    cdef const char* line
+    cdef Real* cells
+    for i in range(rows.count):
+        line, cells = m.data + pick(rows, i) * m.row_step, panel + place(out, i, lanes)
+        for j in range(columns.count):
+            offset = columns.at[j] * size
+            prefetch(<size_t>line + offset + ahead)
+            cells[j * out.step] = <Real>number_at(line + offset, kind)
+
+
 cdef inline void gather_runs(
     const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
 ) noexcept nogil:
@@ -64,6 +81,8 @@ cdef inline void gather_runs(
         while True:
             cells = panel + j * out.step + place(out, i, lanes)
             prefetch(<size_t>line + i * size + ahead)
+            if size > <index>sizeof(Real):
+                prefetch(<size_t>line + i * size + ahead + sizeof(vf))
             if Real is float:
                 f_store(cells, floats_at(line + i * size, kind))
             else:
@@ -152,6 +171,12 @@ cdef inline void gather_squares(
             first, next_address = first + lanes, next_address + next_rows * row_step
 
 
+cdef inline bint is_scattered(Picks columns) noexcept nogil:
+    if columns.at == NULL or columns.count == 0:
+        return False
+    return columns.at[columns.count - 1] - columns.at[0] > 8 * columns.count
+
+
 cdef inline void gather(
     const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
 ) noexcept nogil:
@@ -159,6 +184,8 @@ cdef inline void gather(
     cdef bint vectors = rows.count >= lanes and (Real is float or size >= 4)
     if vectors and m.row_step == size and rows.at == NULL:
         gather_runs(m, kind, rows, columns, panel, out)
+    elif vectors and m.column_step == size and is_scattered(columns):
+        gather_scattered(m, kind, rows, columns, panel, out)
     elif vectors and m.column_step == size:
         gather_squares(m, kind, rows, columns, panel, out)
     else:

@@ -128,17 +128,10 @@ cdef void scale_line(double* line, const double* factors, double scale, index co
         i += D_LANES
 
 
-cdef double lane_shift(
-    double* panel, const double* origin, index width, index depth
-) noexcept nogil:
-    """Subtract each feature's origin from `width` vectors of samples; return the sum of sizes."""
-    cdef vd x, sizes, total = d_set(0)
+cdef void lane_shift(double* panel, const double* origin, index width, index depth) noexcept nogil:
+    """Subtract each feature's origin from `width` vectors of samples."""
     cdef index i
     for _ in range(width):
-        sizes = d_set(0)
         for i in range(depth):
-            x = d_sub(d_load(panel), d_set(origin[i]))
-            d_store(panel, x)
-            sizes, panel = d_add(sizes, d_abs(x)), panel + D_LANES
-        total = d_add(total, sizes)
-    return d_sum(total)
+            d_store(panel, d_sub(d_load(panel), d_set(origin[i])))
+            panel += D_LANES

@@ -19,6 +19,7 @@ cdef inline void tile(
     cdef char* out = p.out + row * p.out_row_step + column * sizeof(Vector)
     cdef index out_row_step = p.out_row_step
     cdef size_t ahead = p.ahead.address, stride = p.ahead.size
+    cdef const double* starts = p.starts
     cdef int r, v
     for r in range(rows):
         for v in range(width):
@@ -37,7 +38,7 @@ cdef inline void tile(
         vectors += p.vector_depth_step
     for r in range(rows):
         for v in range(width):
-            deliver(out + r * out_row_step + v * sizeof(Vector), sums[r][v])
+            deliver(out + r * out_row_step + v * sizeof(Vector), sums[r][v], starts, row + r)
     p.ahead.address = ahead
 
 
@@ -105,7 +106,7 @@ cdef void add_gram(
         rows=size, width=(size + D_LANES - 1) // D_LANES, depth=count,
         scalar_row_step=8, scalar_depth_step=8 * stride,
         vector_step=sizeof(vd), vector_depth_step=8 * stride, out_row_step=8 * stride,
-        ahead=ahead,
+        starts=NULL, ahead=ahead,
     )
     cdef index row, diagonal, column = 0
     pace(&p, (size // TILE_ROWS + 1) * (p.width // TILE_VECTORS + 2) // 2)

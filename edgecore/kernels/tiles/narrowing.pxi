@@ -11,17 +11,14 @@ from edgecore._table cimport PAD, index
 
 cdef void peaks(const float* lines, index count, index depth, float* out) noexcept nogil:
     """Raise `out` to the largest size in each column."""
-    cdef vf[2] peak
-    cdef index j, part, i = 0
-    while i < depth:
-        for part in range(2):
-            peak[part] = f_load(out + i + part * F_LANES)
-        for j in range(count):
-            for part in range(2):
-                peak[part] = f_max(peak[part], f_abs(f_load(lines + j * depth + i + part * F_LANES)))
-        for part in range(2):
-            f_store(out + i + part * F_LANES, peak[part])
-        i += 2 * F_LANES
+    cdef vf[4] sizes
+    cdef index i, j, part
+    for j in range(0, count, 4):  # the lines are padded to a multiple of 4
+        for i in range(depth // F_LANES):
+            for part in range(4):
+                sizes[part] = f_abs(f_load(lines + (j + part) * depth + i * F_LANES))
+            sizes[0] = f_max(f_max(sizes[0], sizes[1]), f_max(sizes[2], sizes[3]))
+            f_store(out + i * F_LANES, f_max(f_load(out + i * F_LANES), sizes[0]))
 
 
 cdef float line_norm(const float* line, const float* factors, index depth) noexcept nogil:

@@ -58,12 +58,12 @@ cdef inline Vector multiply_add(Vector a, Vector b, Vector total) noexcept nogil
         return i_dot(a, b, total)
 
 
-cdef inline void deliver(char* p, Vector total) noexcept nogil:
-    """Store a screen's sums, but add float64 ones to the bias or earlier sums in place."""
+cdef inline void deliver(char* p, Vector total, const double* starts, index row) noexcept nogil:
+    """Store a screen's sums, but add float64 ones to the row's start or to earlier sums."""
     if Vector is vf:
         f_store(p, total)
     elif Vector is vd:
-        d_store(p, d_add(d_load(p), total))
+        d_store(p, d_add(d_set(starts[row]) if starts != NULL else d_load(p), total))
     else:
         i_store(p, total)
 
