@@ -6,5 +6,7 @@ cnp.import_array()
 
 include "kernels/gd/summary.pxi"
 include "kernels/gd/scan.pxi"
+include "kernels/gd/wide.pxi"
+include "kernels/gd/cholesky.pxi"
 include "kernels/gd/system.pxi"
 include "kernels/gd/quick.pxi"

@@ -42,6 +42,7 @@ OP vi i_from_i8(const void *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256(
 OP int32_t i_sum(vi a) { return _mm512_reduce_add_epi32(a); }
 OP double d_sum(vd a) { return _mm512_reduce_add_pd(a); }
 OP vd d_lane(vd a, int lane) { return _mm512_permutexvar_pd(_mm512_set1_epi64(lane), a); }
+OP int f_any_at_least(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ) != 0; }
 OP float f_sum(vf a) { return _mm512_reduce_add_ps(a); }
 OP vf f_pick(vf low, vf high, vi lanes) { return _mm512_permutex2var_ps(low, lanes, high); }
 OP vd d_from_f32(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
@@ -82,6 +83,7 @@ OP double d_sum(vd a) {
 OP vd d_lane(vd a, int lane) {
     return (vd)_mm256_permutevar8x32_ps((vf)a, _mm256_set1_epi64x((2LL * lane + 1) << 32 | 2 * lane));
 }
+OP int f_any_at_least(vf a, vf b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ)) != 0; }
 OP float f_sum(vf a) {
     __m128 s = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
     s = _mm_add_ps(s, _mm_movehl_ps(s, s));
@@ -177,6 +179,7 @@ OP vf f_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 OP vf f_max(vf a, vf b) { return vmaxq_f32(a, b); }
 OP vf f_min(vf a, vf b) { return vminq_f32(a, b); }
 OP vf f_abs(vf a) { return vabsq_f32(a); }
+OP int f_any_at_least(vf a, vf b) { return vmaxvq_u32(vcgeq_f32(a, b)) != 0; }
 OP float f_sum(vf a) { return vaddvq_f32(a); }
 OP vf f_pick(vf low, vf high, vi lanes) {
     uint8x16x2_t both = {{vreinterpretq_u8_f32(low), vreinterpretq_u8_f32(high)}};
@@ -255,6 +258,7 @@ OP vf f_if_greater(vf a, vf b, vf yes, vf no) { EACH(vf, F_LANES, AT(a) > AT(b) 
 OP vf f_max(vf a, vf b) { return f_if_greater(a, b, a, b); }
 OP vf f_min(vf a, vf b) { return f_if_greater(b, a, a, b); }
 OP vf f_abs(vf a) { EACH(vf, F_LANES, fabsf(AT(a))); }
+OP int f_any_at_least(vf a, vf b) { int any = 0; for (int i = 0; i < F_LANES; i++) any |= AT(a) >= AT(b); return any; }
 OP float f_sum(vf a) { float s = 0; for (int i = 0; i < F_LANES; i++) s += AT(a); return s; }
 OP vf f_pick(vf low, vf high, vi lanes) {
     float both[2 * F_LANES];

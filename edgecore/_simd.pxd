@@ -31,6 +31,7 @@ cdef extern from "_simd.h" nogil:
     vf f_max(vf a, vf b)
     vf f_min(vf a, vf b)
     vf f_abs(vf a)
+    bint f_any_at_least(vf a, vf b)
     float f_sum(vf a)
     vf f_pick(vf low, vf high, vi lanes)  # lanes of the two vectors side by side
     vf f_sqrt(vf a)

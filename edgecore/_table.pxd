@@ -84,8 +84,10 @@ cdef struct Tiles:
         const Screening*, const float*, index, index, float*, int32_t*) noexcept nogil
     void (*window_multiply)(
         const Screening*, const Matrix*, index, index, float*, float*) noexcept nogil
-    bint (*rank)(const Screening*, float*, index, Ranking*, index*) noexcept nogil
-    float (*row_scores)(const Screening*, const float*, int16_t*, float*) noexcept nogil
+    bint (*rank)(const Screening*, const float*, index, Ranking*, index*) noexcept nogil
+    index (*admit_lane)(
+        const Screening*, const float*, const Ranking*, index, index*) noexcept nogil
+    index (*admit_row)(const Screening*, const float*, int16_t*, float*, index*) noexcept nogil
 
     void (*peaks)(const float*, index, index, float*) noexcept nogil
     float (*line_norm)(const float*, const float*, index) noexcept nogil
@@ -100,8 +102,7 @@ cdef struct Tiles:
 
     void (*measure)(const double*, index, index, const double*, double*, double*) noexcept nogil
     void (*centre)(
-        double*, index, index, const double*, const double*, const double*) noexcept nogil
-    void (*sum_squares)(const double*, index, index, const double*, double*) noexcept nogil
+        double*, index, index, const double*, const double*, const double*, double*) noexcept nogil
     void (*combine)(const double*, index, index, const double*, index, double*) noexcept nogil
     void (*descend)(
         const Descent*, const double*, double*, double*, double*, index) noexcept nogil

@@ -31,7 +31,8 @@ tiles.lane_sizes = lane_sizes
 tiles.lane_round = lane_round
 tiles.window_multiply = window_multiply
 tiles.rank = rank
-tiles.row_scores = row_scores
+tiles.admit_lane = admit_lane
+tiles.admit_row = admit_row
 tiles.peaks = peaks
 tiles.line_norm = line_norm
 tiles.line_round = line_round
@@ -42,7 +43,6 @@ tiles.scale_line = scale_line
 tiles.lane_shift = lane_shift
 tiles.measure = measure
 tiles.centre = centre
-tiles.sum_squares = sum_squares
 tiles.combine = combine
 tiles.descend = descend
 

@@ -180,7 +180,7 @@ class MomentumRegressor:
         columns: Columns | None = None,
     ) -> MomentumRegressor:
         """Add rows, given as for `fit`, and return the model. It trains when next asked."""
-        self._settings()
+        solve.check((self.learning_rate, self.momentum, self.l2, self.n_iter))
         matched = self._state
         batch = read_batch(X, y, quality, sample_weight, columns, matched)
         while True:
@@ -201,7 +201,7 @@ class MomentumRegressor:
         if not 0 <= factor <= 1:
             raise ValueError(f"factor must be from 0 to 1, not {factor}")
         while (before := self._state) is not None:
-            after = before.with_rows(summary.faded(before.summary, factor), before.dropped)
+            after = before.faded(factor)
             if self._state is before:
                 self._state = after
                 break

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
+from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edgecore._gd import MAX_ITERATIONS, SOLVER_LIMITS, Summary, System, bad_setting
+from edgecore._gd import MAX_ITERATIONS, SOLVER_LIMITS, Summary, System, bad_setting, row_products
+from edgecore.summary import piece_length
+from edgecore.threads import fold
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,7 +45,7 @@ def solve(summary: Summary, settings: Settings) -> Linear:
     """Train on a summary of at least one row."""
     check(settings)
     learning_rate, momentum, l2, n_iter = settings
-    system = System(summary, l2)
+    system = _system(summary, l2)
     stable = True
     if n_iter is None:
         _converge(system)
@@ -61,7 +65,7 @@ def solve(summary: Summary, settings: Settings) -> Linear:
 def advice(summary: Summary, settings: Settings) -> str:
     """Say what to do about an overflow or divergence, naming the bound on the learning rate."""
     learning_rate, momentum, l2, n_iter = settings
-    bound = _rate_bound(System(summary, l2), momentum)
+    bound = _rate_bound(_system(summary, l2), momentum)
     if learning_rate is None or n_iter is None or learning_rate < bound:
         return f"the run is stable (a learning rate below {bound:.6g} is), so rescale the data"
     return (
@@ -72,7 +76,7 @@ def advice(summary: Summary, settings: Settings) -> str:
 def loss_curve(summary: Summary, settings: Settings) -> NDArray[np.float64]:
     """Return each target's objective after each iteration, or only at the point of convergence."""
     learning_rate, momentum, l2, n_iter = settings
-    system = System(summary, l2)
+    system = _system(summary, l2)
     curve = np.empty((int(n_iter or 1), summary.n_targets))
     if n_iter is None:
         _converge(system)
@@ -83,6 +87,14 @@ def loss_curve(summary: Summary, settings: Settings) -> NDArray[np.float64]:
         system.descend(rate, momentum, 1)
         system.losses(losses)
     return curve
+
+
+def _system(summary: Summary, l2: float) -> System:
+    if summary.parts is None:
+        return System(summary, l2, None)
+    d = summary.n_features
+    step = piece_length(d, summary.count)
+    return System(summary, l2, fold(partial(row_products, summary), d, step, operator.iadd))
 
 
 def _largest_eigenvalue(system: System) -> float:

@@ -27,6 +27,7 @@ MAX_TARGETS = 4_096
 _NARROW, _PIECE_CELLS = _gd.SCAN_SIZES
 _PIECE_ROWS = 6_000  # a piece's new memory and join cost as much as about 300 rows of products
 _PIECE_WORK = 4_000_000_000  # multiply-adds between two looks for Ctrl-C
+_SHARED_WORK = 20_000_000  # multiply-adds that repay waking a thread
 _FLAG_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int64, np.float64)))
 _STATISTICS = ("mean", "mean_rest", "std")
 
@@ -67,9 +68,16 @@ def summarise(
             _refuse(X, y, start + np.flatnonzero(row_weights(flags, relative, stop - start, start)))
         return result if weights is None else faded(result, heaviest)
 
-    rows = max(_PIECE_CELLS // (d + t), min(_PIECE_ROWS, 256 + 2 * _PIECE_WORK // (d + t) ** 2))
-    pieces = 1 if wide or n <= rows else 2 * -(-n // (2 * rows))
-    return fold(scan, n, -(-n // pieces), partial(merge, reuse=True))
+    step = n if wide else piece_length(n, d + t)
+    return fold(scan, n, step, partial(merge, reuse=True))
+
+
+def piece_length(n: int, width: int) -> int:
+    """Return how many of `n` lines of that width to multiply at a time, whatever the threads."""
+    longest = max(_PIECE_CELLS // width, min(_PIECE_ROWS, 256 + 2 * _PIECE_WORK // width**2))
+    if n <= longest and (n * width**2 < 2 * _SHARED_WORK or n < 2 * width):
+        return n
+    return -(-n // (2 * -(-n // (2 * longest))))  # an even number of equal pieces
 
 
 def row_weights(

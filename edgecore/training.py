@@ -41,15 +41,15 @@ class Training:
         self.target_names = target_names
         self.solved: tuple[Settings, Linear] | None = None
 
-    def with_rows(self, rows: Summary, dropped: int) -> Training:
-        """Return the state that has these rows in the same columns."""
-        return Training(rows, dropped, self.flat, self.names, self.target_names)
+    def faded(self, factor: float) -> Training:
+        """Return the state with the weight of every row multiplied by `factor`."""
+        rows = summary.faded(self.summary, factor)
+        return Training(rows, self.dropped, self.flat, self.names, self.target_names)
 
     def plus(self, other: Training) -> Training:
         """Return the state of both sets of rows, which have the same columns."""
-        return self.with_rows(
-            summary.merge(self.summary, other.summary), self.dropped + other.dropped
-        )
+        rows, dropped = summary.merge(self.summary, other.summary), self.dropped + other.dropped
+        return Training(rows, dropped, self.flat, self.names, self.target_names)
 
     def in_order_of(self, other: Training) -> Training:
         """Return this state with its columns in `other`'s order, if both have the same names."""

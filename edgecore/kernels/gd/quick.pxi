@@ -34,11 +34,13 @@ cpdef int bad_setting(tuple settings) except -2:
 
 
 cpdef Linear quick_solve(Summary summary, tuple settings):
-    """Return the predictor of a narrow summary; None if there is anything to check or report."""
-    if not summary.count or summary.n_features > NARROW or bad_setting(settings) >= 0:
+    """Return the predictor from correlations; None if there is anything to check or report."""
+    if summary.parts is not None or not summary.count or summary.width > QUICK_WIDTH:
+        return None
+    if bad_setting(settings) >= 0:
         return None
     learning_rate, momentum, l2, n_iter = settings
-    cdef System system = System.__new__(System, summary, l2)
+    cdef System system = System.__new__(System, summary, l2, None)
     return system.predictor() if system.train(learning_rate, momentum, n_iter) else None
 
 

@@ -7,13 +7,14 @@ from libc.string cimport memcpy, memset
 
 from edgecore._arrays cimport kind_of, new_matrix, view
 from edgecore._memory cimport Scratch, carve, close_scratch, open_scratch, release_gil, retake_gil
-from edgecore._table cimport Matrix, Tiles, index, listed, rows_ahead, span, transposed
+from edgecore._table cimport Matrix, Tiles, index, item_size, listed, rows_ahead, span, transposed
 from edgecore._target cimport current_tiles
 
 
 cdef enum:
     NARROW = 32  # with no more features than this, correlations are small however few the rows
     PIECE_CELLS = 262144  # about 0.2 ms of reading, which hides the cost of a join
+    QUICK_WIDTH = 150  # a piece of wider rows is worth sharing between threads
 
 SCAN_SIZES = NARROW, PIECE_CELLS
 
@@ -36,7 +37,7 @@ cdef struct Scan:
     double* offsets  # per column
     double* spreads
     double* scales  # products are summed in units that keep them from overflow and underflow
-    double* ones
+    double* squares  # for a wide summary; else NULL
 
 
 cdef index valid_rows(Scan* s, index first, index stop, Flag* unused) noexcept nogil:
@@ -77,7 +78,12 @@ cdef double read_block(Scan* s, index count, index stride) noexcept nogil:
     """Gather the listed rows, the heaviest first as their anchor; return their weight."""
     cdef index i, j, d = s.X.rows, anchor = 0
     cdef double total = 0
-    s.tiles.gather_f64(&s.X, span(0, d), listed(s.rows, count), s.block, stride)
+    cdef Matrix X = s.X
+    cdef index lanes = s.tiles.d_lanes, last = s.rows[count - 1] * X.column_step
+    # A row shorter than a vector is still one load: what lies beyond it lands in the padding.
+    if d < lanes and X.row_step == item_size(X.kind) and 0 < last <= X.end - X.data - 8 * lanes:
+        X.rows = lanes
+    s.tiles.gather_f64(&X, span(0, X.rows), listed(s.rows, count), s.block, stride)
     s.tiles.gather_f64(&s.y, span(0, s.y.rows), listed(s.rows, count), s.block + d, stride)
     if s.sample_weights == NULL:
         return count
@@ -114,7 +120,6 @@ cdef void centre_block(Summary summary, Scan* s, index count, double weight) noe
     cdef double keep = before / total, share = weight / total, root = sqrt(before * share)
     cdef double short_of_mean = 1 / (1 + sqrt(s.weights[0] * per_weight)), gap, size
     cdef index j
-    cdef bint wide = summary.parts is not None
     s.tiles.measure(s.block, count, summary.stride, s.weights, s.offsets, s.spreads)
     for j in range(summary.width):
         s.offsets[j] *= per_weight
@@ -127,26 +132,27 @@ cdef void centre_block(Summary summary, Scan* s, index count, double weight) noe
         if size * s.scales[j] > 2.0 ** 100:
             change_unit(summary, s, j, 1 / size)
         s.spreads[j] = gap * s.scales[j]
-    s.tiles.centre(s.block, count, summary.stride, s.roots, s.offsets, s.ones if wide else s.scales)
+    s.tiles.centre(s.block, count, summary.stride, s.roots, s.offsets, s.scales, s.squares)
     memcpy(s.block, s.spreads, 8 * summary.stride)
     summary.count += count
     summary.weight = total
 
 
-cdef bint standardise(Summary summary, Scan* s, double* squares) noexcept nogil:
+cdef bint standardise(Summary summary, Scan* s) noexcept nogil:
     """Turn sums of products into deviations and correlations; return whether all is finite."""
     cdef double check = 0, per_root = reciprocal(sqrt(summary.weight))
+    cdef double* inverses = s.offsets
     cdef double* line
+    cdef double length
     cdef index i, j
     for i in range(summary.width):
-        squares[i] = sqrt(squares[i] if summary.parts is not None else summary.row(i)[i])
-        summary.line(STD)[i] = squares[i] * per_root / s.scales[i]
+        length = sqrt(s.squares[i] if s.squares != NULL else summary.row(i)[i])
+        summary.line(STD)[i] = length * per_root / s.scales[i]
         check += summary.line(STD)[i] * 0 + summary.line(MEAN)[i] * 0
-        if summary.parts is None:
-            squares[i] = 1 / squares[i] if summary.line(STD)[i] > 0 else 0
-            line = summary.row(i)
+        if s.squares == NULL:
+            line, inverses[i] = summary.row(i), 1 / length if summary.line(STD)[i] > 0 else 0
             for j in range(i):
-                line[j] = line[j] * squares[i] * squares[j]
+                line[j] = line[j] * inverses[i] * inverses[j]
             line[i] = summary.line(STD)[i] > 0
     return check == 0
 
@@ -166,7 +172,7 @@ cdef bint scan_tall(Summary summary, Scan* s, index height) noexcept nogil:
             if summary.count > 1:
                 summary.add_rows(s.tiles, s.block, count, rows_ahead(&X, first + height, height))
         first += height
-    return standardise(summary, s, s.offsets)
+    return standardise(summary, s)
 
 
 cdef bint scan_wide(Summary summary, Scan* s) except -1:
@@ -179,10 +185,9 @@ cdef bint scan_wide(Summary summary, Scan* s) except -1:
         for i in range(count):
             memset(s.block + i * stride + summary.width, 0, 8 * (stride - summary.width))
         centre_block(summary, s, count, read_block(s, count, stride))
-        s.tiles.sum_squares(s.block + stride, count - 1, stride, s.scales, s.offsets)
     if count > 1:
         summary.parts = ((1 / sqrt(summary.weight), rows[1:]),)
-    return standardise(summary, s, s.offsets)
+    return standardise(summary, s)
 
 
 cdef bint take_flags(Scan* s, quality, index n) noexcept:
@@ -200,6 +205,11 @@ cdef bint take_flags(Scan* s, quality, index n) noexcept:
     return s.quality_type in (cnp.NPY_DOUBLE, cnp.NPY_INT64, cnp.NPY_BOOL, cnp.NPY_UINT8)
 
 
+cdef inline index block_height(index stride) noexcept:
+    """Return the rows in a block: more of short ones, whose means cost as much as their products."""
+    return max(DEPTH + DEPTH // 4, 2560 // stride)
+
+
 cpdef Summary scan(X, y, quality, sample_weights, bint wide):
     """Summarise the valid rows. Return None if the arrays or their values need a closer look.
 
@@ -215,7 +225,7 @@ cpdef Summary scan(X, y, quality, sample_weights, bint wide):
     s.sample_weights = NULL if sample_weights is None else <double*>cnp.PyArray_DATA(sample_weights)
     cdef Summary summary = Summary.__new__(Summary)
     summary.reserve(s.X.rows, s.y.rows, () if wide else None)
-    cdef index stride = summary.stride, height = n if wide else min(n, DEPTH + DEPTH // 4)
+    cdef index stride = summary.stride, height = n if wide else min(n, block_height(stride))
     cdef index block_size = 0 if wide else 8 * height * stride
     cdef Scratch scratch
     open_scratch(&scratch, 24 * height + 32 * stride + block_size)
@@ -224,12 +234,13 @@ cpdef Summary scan(X, y, quality, sample_weights, bint wide):
     s.rows = <index*>carve(&cursor, 8 * height)
     s.weights, s.roots = <double*>carve(&cursor, 8 * height), <double*>carve(&cursor, 8 * height)
     s.offsets, s.spreads = <double*>carve(&cursor, 8 * stride), <double*>carve(&cursor, 8 * stride)
-    s.scales, s.ones = <double*>carve(&cursor, 8 * stride), <double*>carve(&cursor, 8 * stride)
+    s.scales = <double*>carve(&cursor, 8 * stride)
+    s.squares = <double*>carve(&cursor, 8 * stride) if wide else NULL
     s.block = <double*>memset(carve(&cursor, block_size), 0, block_size)
     for i in range(height):
         s.weights[i] = s.roots[i] = 1
     for i in range(stride):
-        s.scales[i], s.ones[i] = 2.0 ** 1000, 1
+        s.scales[i] = 2.0 ** 1000
     try:
         if wide:
             finite = scan_wide(summary, &s)
@@ -247,7 +258,7 @@ cpdef Summary quick_scan(X, y, quality, Summary like):
     if kind_of(X, 2) < 0 or kind_of(y, 2) < 0:
         return None
     cdef index n = cnp.PyArray_DIM(X, 0), d = view(X).columns, t = view(y).columns
-    if max(d, t) > NARROW or n > PIECE_CELLS or n * (d + t) > PIECE_CELLS:
+    if d > max(n, NARROW) or d + t > QUICK_WIDTH or n > PIECE_CELLS or n * (d + t) > PIECE_CELLS:
         return None
     if like is not None and (d != like.n_features or t != like.n_targets):
         return None

@@ -23,9 +23,9 @@ cdef enum:
 
 
 cdef inline index stride_for(index width) noexcept nogil:
-    """Pad to two of the widest vectors, but not to a power of two that crowds the cache's sets."""
-    cdef index stride = round_up(max(width, 1), 16)
-    return stride + 16 if stride % 128 == 0 else stride
+    """Pad to the widest vector, but not to a power of two that crowds the cache's sets."""
+    cdef index stride = round_up(max(width, 1), 8)
+    return stride + 8 if stride % 64 == 0 else stride
 
 
 cdef inline double reciprocal(double x) noexcept nogil:

@@ -3,15 +3,15 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
-from edgecore._arrays cimport matrix_over, new_matrix, new_vector, view
+from edgecore._arrays cimport matrix_over, new_vector
 from edgecore._linear cimport Linear
 from edgecore._memory cimport (
     Scratch, close_scratch, on_line, open_scratch, release_gil, retake_gil,
 )
-from edgecore._table cimport Descent, Matrix, Tiles, index, matrix_at, nothing_ahead, round_up, span
+from edgecore._table cimport Descent, Matrix, Tiles, index, matrix_at, round_up
 from edgecore._target cimport current_tiles
 
 
@@ -29,7 +29,8 @@ cdef class System:
     """The objective's gradient for each target, with weights and velocities that start at 0.
 
     The matrix is ZᵀZ / N + λ. For a wide summary, whose standardised rows are F, it is
-    F Fᵀ + λ instead, and the features' weights are Fᵀ times the system's.
+    F Fᵀ + λ instead, from the sum of its `row_products`, and
+    the features' weights are Fᵀ times the system's.
     """
 
     cdef const Tiles* tiles
@@ -39,7 +40,7 @@ cdef class System:
     cdef index stride, n_targets, first_target
     cdef double[::1] cells  # lines: the matrix, a spare one, then targets, weights and velocities
 
-    def __cinit__(self, Summary summary, double l2):
+    def __cinit__(self, Summary summary, double l2, cnp.ndarray products):
         cdef index i, j, lines
         self.tiles, self.summary, self.l2 = current_tiles(), summary, l2
         self.size = summary.n_features if summary.parts is None else summary.count - 1
@@ -52,12 +53,12 @@ cdef class System:
         if summary.parts is None:
             self.copy_correlations()
         else:
-            self.multiply_rows()
+            for i in range(self.size):
+                memcpy(self.line(i), cnp.PyArray_GETPTR1(products, i), 8 * (i + 1))
+            Standardised(summary).read(summary.n_features, self.n_targets, self.target(0))
         for i in range(self.size):
             for j in range(i):
                 self.line(j)[i] = self.line(i)[j]
-            for j in range(self.size, self.stride):
-                self.line(i)[j] = 0
             self.line(i)[i] += l2
 
     cdef inline double* line(self, index i) noexcept nogil:
@@ -84,41 +85,6 @@ cdef class System:
             self.line(i)[i] = diagonal
         for i in range(self.n_targets):
             memcpy(self.target(i), self.summary.row(d + i), 8 * d)
-
-    cdef int read_columns(self, index first, index count, double* out) except -1:
-        """Store standardised columns of a wide summary as lines of `out`."""
-        cdef Matrix part
-        cdef double scale, factor
-        cdef double* factors = self.spare()
-        cdef index i, j, filled = 0
-        for factor, rows in self.summary.parts:
-            part = view(rows)
-            self.tiles.gather_f64(
-                &part, span(0, part.rows), span(first, count), out + filled, self.stride
-            )
-            for i in range(part.rows):
-                factors[filled + i] = factor
-            filled += part.rows
-        for j in range(count):
-            scale = reciprocal(self.summary.line(STD)[first + j])
-            self.tiles.scale_line(out + j * self.stride, factors, scale, self.size)
-        return 0
-
-    cdef int multiply_rows(self) except -1:
-        cdef index count, first = 0, d = self.summary.n_features
-        cdef double[:, ::1] strip = new_matrix(DEPTH, self.stride)
-        memset(&strip[0, 0], 0, 8 * DEPTH * self.stride)
-        while first < d:
-            count = min(DEPTH, d - first)
-            self.read_columns(first, count, &strip[0, 0])
-            with nogil:
-                self.tiles.add_gram(
-                    &strip[0, 0], count, self.size, self.stride, self.line(0),
-                    nothing_ahead(self.spare()),
-                )
-            PyErr_CheckSignals()
-            first += count
-        return self.read_columns(d, self.n_targets, self.target(0))
 
     def arrays(self):
         """Return views of the matrix, and of the targets and weights with a line per target."""
@@ -178,46 +144,6 @@ cdef class System:
                     total += (fitted - self.target(t)[i]) ** 2 + self.l2 * w[i] * fitted
             out[t] = 0 if total < 0 else total / 2
 
-    cdef bint factorise(self, double shift, double* upper) noexcept nogil:
-        """Cholesky-factorise matrix + shift, with reciprocals on the diagonal.
-
-        Return False if it is not positive definite. `upper` has two lines to spare.
-        """
-        cdef index i, j, start, n = self.size, stride = self.stride
-        cdef double* column = upper + n * stride
-        cdef double* known = column + stride
-        cdef double* line
-        cdef double pivot
-        for i in range(n):
-            line, start = upper + i * stride, i - i % 8
-            for j in range(i):
-                column[j] = upper[j * stride + i]
-            self.tiles.combine(upper + start, i, stride, column, n - start, known + start)
-            pivot = self.line(i)[i] + shift - known[i]
-            if not pivot > 0:
-                return False
-            pivot = 1 / sqrt(pivot)
-            for j in range(i + 1, n):
-                line[j] = (self.line(i)[j] - known[j]) * pivot
-            line[i] = pivot
-        return True
-
-    cdef void substitute(self, const double* upper, index t) noexcept nogil:
-        cdef double* w = <double*>memcpy(self.weights_of(t), self.target(t), 8 * self.size)
-        cdef const double* line
-        cdef double total
-        cdef index i, j
-        for i in range(self.size):
-            line = upper + i * self.stride
-            total = w[i] = w[i] * line[i]
-            for j in range(i + 1, self.size):
-                w[j] -= total * line[j]
-        for i in range(self.size - 1, -1, -1):
-            line, total = upper + i * self.stride, w[i]
-            for j in range(self.size - 1, i, -1):
-                total -= line[j] * w[j]
-            w[i] = total * line[i]
-
     cpdef double collinear_bound(self):
         """Return a cheap upper bound on the eigenvalues that count as collinear."""
         return COLLINEAR_SHARE * (self.eigenvalue_bound() - self.l2)
@@ -228,13 +154,16 @@ cdef class System:
         cdef double floor = self.collinear_bound()
         cdef Scratch scratch
         open_scratch(&scratch, size)
-        cdef double* upper = <double*>memset(on_line(scratch.next), 0, size)
+        cdef Factor factor
+        factor.upper = <double*>memset(on_line(scratch.next), 0, size)
+        factor.size, factor.stride = self.size, self.stride
         released = release_gil(self.size ** 3 / 20.0)
-        cdef bint solved = (
-            (self.l2 > floor or self.factorise(-floor, upper)) and self.factorise(0, upper)
+        cdef bint solved = factorise_above(
+            self.tiles, self.line(0), 0 if self.l2 > floor else floor, factor
         )
         for t in range(self.n_targets if solved else 0):
-            self.substitute(upper, t)
+            memcpy(self.weights_of(t), self.target(t), 8 * self.size)
+            substitute(factor, self.weights_of(t), False)
         retake_gil(released)
         close_scratch(&scratch)
         return solved
@@ -250,27 +179,6 @@ cdef class System:
         self.descend(learning_rate, momentum, <index><double>n_iter)
         return True
 
-    cdef int feature_weights(self, index t, double* out) except -1:
-        """Store a target's weights on the standardised features."""
-        cdef index j, filled = 0, d = self.summary.n_features
-        cdef const double[:, ::1] rows
-        cdef double factor
-        if self.summary.parts is None:
-            memcpy(out, self.weights_of(t), 8 * d)
-            return 0
-        cdef double[:, ::1] sums = new_matrix(1, self.summary.stride)
-        memset(out, 0, 8 * d)
-        for factor, rows in self.summary.parts:
-            self.tiles.combine(
-                &rows[0, 0], rows.shape[0], rows.shape[1], self.weights_of(t) + filled, d, &sums[0, 0]
-            )
-            filled += rows.shape[0]
-            for j in range(d):
-                out[j] += factor * sums[0, j]
-        for j in range(d):
-            out[j] *= reciprocal(self.summary.line(STD)[j])
-        return 0
-
     cpdef Linear predictor(self):
         """Return the model in the data's own units, or None if a weight overflows."""
         cdef Summary summary = self.summary
@@ -284,7 +192,10 @@ cdef class System:
             model.origin[j] = summary.line(MEAN)[j] if std[j] > 0 else 0
         for t in range(self.n_targets):
             line, rest = model.weights + t * model.depth, summary.line(MEAN_REST)[d + t]
-            self.feature_weights(t, line)
+            if summary.parts is None:
+                memcpy(line, self.weights_of(t), 8 * d)
+            else:
+                to_features(self.tiles, summary, self.weights_of(t), line)
             for j in range(d):
                 line[j] = line[j] * std[d + t] / std[j] if std[j] > 0 else 0
                 rest -= line[j] * summary.line(MEAN_REST)[j]

@@ -5,7 +5,6 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF
-from libc.math cimport NAN, isnan
 from libc.stdint cimport int16_t, int32_t
 from libc.string cimport memset
 
@@ -159,17 +158,22 @@ cdef class Labeller:
     cdef index label_rows(self, Job* job, const Screening* screen, index first) noexcept nogil:
         """Label the rows from `first` on, one at a time."""
         cdef const Tiles* tiles = self.model.tiles
-        cdef float floor = NAN
+        cdef Recheck* r = &job.recheck
         cdef index row
         for row in range(first, job.X.rows):
+            r.count = 0
             if screen != NULL:
                 memset(job.panel + self.k, 0, 4 * (screen.depth - self.k))
                 tiles.gather_f32(&job.X, span(row, 1), job.columns, job.panel, 1)
-                floor = tiles.row_scores(screen, job.panel, <int16_t*>job.rounded, job.scores)
-            admit(&job.recheck, job.scores, 1, floor)
-            if job.recheck.count == 1 and not isnan(floor):
-                job.labels[row] = job.recheck.candidates[0]
-            elif not self.settle(job, row):
+                r.count = tiles.admit_row(
+                    screen, job.panel, <int16_t*>job.rounded, job.scores, r.candidates
+                )
+            if r.count == 1:
+                job.labels[row] = r.candidates[0]
+                continue
+            if r.count == 0:
+                admit_all(r)
+            if not self.settle(job, row):
                 break
         return job.X.rows
 
@@ -202,7 +206,7 @@ cdef class Labeller:
         cdef const Tiles* tiles = self.model.tiles
         cdef Ranking ranking
         cdef index i, count
-        cdef double saving = self.costs.row[<int>FLOAT32_LANES] - self.costs.row[<int>INT16_LANES]
+        cdef double saving = self.costs.of[<int>FLOAT32_LANES].row - self.costs.of[<int>INT16_LANES].row
         cdef double credit = 2 * BLOCK * saving + 2000  # cycles that int16 is ahead of float32
         while first < job.X.rows:
             count = min(BLOCK, job.X.rows - first)
@@ -215,7 +219,9 @@ cdef class Labeller:
                 for i in range(count):
                     if ranking.runner_up[i] < ranking.floor[i]:
                         continue
-                    admit(&job.recheck, job.scores + i, BLOCK, ranking.floor[i])
+                    job.recheck.count = tiles.admit_lane(
+                        screen, job.scores, &ranking, i, job.recheck.candidates
+                    )
                     credit -= 100 + self.k + self.c + job.recheck.count * (30 + self.k // 4)
                     if credit < 0 and screen.gain and self.forced < 0:
                         return first + i

@@ -1,6 +1,6 @@
 # Which way to label a batch. The costs are in cycles, fitted on Zen 5; they affect only speed.
 
-from edgecore._table cimport Tiles, index, round_up
+from edgecore._table cimport Tiles, index
 
 
 cdef enum Method:
@@ -18,11 +18,12 @@ cdef enum:
     FIRST_CACHE = 32768
     SECOND_CACHE = 1048576
 
-cdef struct Costs:  # per method: the cycles to prepare it, to start a call, and for each row
-    double prepare[<int>METHODS]
-    double start[<int>METHODS]
-    double row[<int>METHODS]
-    index rows_at_once[<int>METHODS]
+cdef struct Cost:
+    double prepare, call, row
+
+cdef struct Costs:
+    Cost of[<int>METHODS]
+    index lanes
 
 
 cdef inline double reading(double size) noexcept nogil:
@@ -30,42 +31,43 @@ cdef inline double reading(double size) noexcept nogil:
     return size / (128 if size < FIRST_CACHE else 40 if size < SECOND_CACHE else 20)
 
 
-cdef inline void set_costs(
-    Costs* costs, Method method, double prepare, double start, double row, index rows_at_once
-) noexcept nogil:
-    costs.prepare[<int>method], costs.start[<int>method] = prepare, start
-    costs.row[<int>method], costs.rows_at_once[<int>method] = row, rows_at_once
+cdef inline Cost cost(double prepare, double call, double row) noexcept nogil:
+    return Cost(prepare=prepare, call=call, row=row)
 
 
 cdef void estimate(
     Costs* costs, const Tiles* tiles, double d, double k, double c, double windows
 ) noexcept nogil:
-    cdef index lanes = tiles.f_lanes
-    cdef double vector = 1.0 / lanes, weights = k * c, sums = weights * vector
-    cdef double shared = min(2.5 * d * vector, 2 * k) + 3 * c * vector
-    cdef double floats = 600 + 0.2 * weights + 10 * c, integers = 2 * floats + 0.3 * weights + 60 * c
-    set_costs(costs, FLOAT64_ROWS, 0, 0, 80 + k + 14 * c + max(2.5 * sums, reading(8 * weights)), 1)
-    set_costs(costs, INT8_ROWS, integers, 0, 220 + 1.4 * k + 7 * c + max(0.6 * sums, reading(weights)), 1)
-    set_costs(
-        costs, FLOAT32_WINDOWS, floats + 4 * k, 100 + 4 * c + reading(4 * weights),
-        windows * max(2.5, 0.5 * c + 0.8) + 3.4 * c + 3, 1,
+    cdef double vector = 1.0 / tiles.f_lanes, weights = k * c, sums = weights * vector
+    cdef double lanes = min(3 * d * vector, 2 * k) + 3 * c * vector  # to gather and rank a row
+    cdef double floats = 900 + 0.2 * weights + 10 * c, integers = 2 * floats + 0.3 * weights + 60 * c
+    cdef double windowed = 4 * windows * tiles.f_lanes * c  # bytes of weights
+    costs.lanes = tiles.f_lanes
+    costs.of[<int>FLOAT64_ROWS] = cost(0, 0, 250 + k + 14 * c + max(2.5 * sums, reading(8 * weights)))
+    costs.of[<int>INT8_ROWS] = cost(
+        integers, 0, 300 + 2 * k + 4 * c + max(0.6 * sums, reading(weights) / 2)
     )
-    set_costs(
-        costs, FLOAT32_LANES, floats, 100 + reading(4 * weights), shared + k * vector + sums / 2, lanes
+    costs.of[<int>FLOAT32_WINDOWS] = cost(
+        floats + 6 * k + 500, 100 + 4 * c + reading(windowed) / 2,
+        windows * (1.5 + 0.7 * c) + 3.4 * c + 3 + reading(windowed) / 8,
     )
-    set_costs(
-        costs, INT16_LANES, integers, 100 + reading(2 * weights),
-        shared + 3 * k * vector + sums / 4 if tiles.int16_is_faster else 1e30, lanes,
+    costs.of[<int>FLOAT32_LANES] = cost(
+        floats, 500 + 4 * k + reading(4 * weights) + weights / 4, lanes + k * vector + sums / 2
+    )
+    costs.of[<int>INT16_LANES] = cost(
+        integers, 550 + 4 * k + reading(2 * weights) + weights / 8,
+        lanes + 3 * k * vector + sums / 4 if tiles.int16_is_faster else 1e30,
     )
 
 
 cdef Method cheapest(const Costs* costs, index n, double share, bint windows) noexcept nogil:
     """Return the method for `n` rows, which bear that share of its preparation."""
     cdef int method, best = 0
-    cdef double cost, least = n * costs.row[0]
+    cdef index rows, padded = (n + costs.lanes - 1) & -costs.lanes
+    cdef double total, least = n * costs.of[0].row
     for method in range(1, <int>METHODS):
-        cost = share * costs.prepare[method] + costs.start[method]
-        cost += max(n + costs.rows_at_once[method] // 2, costs.rows_at_once[method]) * costs.row[method]
-        if cost < least and (windows or method != FLOAT32_WINDOWS):
-            best, least = method, cost
+        rows = padded if method >= <int>FLOAT32_LANES else n
+        total = share * costs.of[method].prepare + costs.of[method].call + rows * costs.of[method].row
+        if total < least and (windows or method != <int>FLOAT32_WINDOWS):
+            best, least = method, total
     return <Method>best

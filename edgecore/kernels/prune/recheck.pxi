@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from libc.float cimport DBL_EPSILON, DBL_MIN
-from libc.math cimport INFINITY, fabs, isnan
+from libc.math cimport INFINITY, fabs
 
 from edgecore._table cimport Matrix, Tiles, index, item_size, listed, transposed
 
@@ -30,19 +30,6 @@ cdef void admit_all(Recheck* r) noexcept nogil:
     r.count = r.W.columns
     for j in range(r.count):
         r.candidates[j] = j
-
-
-cdef void admit(Recheck* r, const float* scores, index step, float floor) noexcept nogil:
-    """Make candidates of the classes whose screened score reaches the floor; all, if it is NaN."""
-    cdef index j, count = 0
-    if isnan(floor):
-        admit_all(r)
-        return
-    for j in range(r.W.columns):
-        if scores[j * step] >= floor:
-            r.candidates[count] = j
-            count += 1
-    r.count = count
 
 
 cdef bint score_candidates(Recheck* r) noexcept nogil:

@@ -171,10 +171,10 @@ cdef inline void gather_squares(
             first, next_address = first + lanes, next_address + next_rows * row_step
 
 
-cdef inline bint is_scattered(Picks columns) noexcept nogil:
+cdef inline bint is_scattered(Picks columns, index size) noexcept nogil:
     if columns.at == NULL or columns.count == 0:
         return False
-    return columns.at[columns.count - 1] - columns.at[0] > 8 * columns.count
+    return columns.at[columns.count - 1] - columns.at[0] > (4 if size == 8 else 8) * columns.count
 
 
 cdef inline void gather(
@@ -184,7 +184,7 @@ cdef inline void gather(
     cdef bint vectors = rows.count >= lanes and (Real is float or size >= 4)
     if vectors and m.row_step == size and rows.at == NULL:
         gather_runs(m, kind, rows, columns, panel, out)
-    elif vectors and m.column_step == size and is_scattered(columns):
+    elif vectors and m.column_step == size and is_scattered(columns, size):
         gather_scattered(m, kind, rows, columns, panel, out)
     elif vectors and m.column_step == size:
         gather_squares(m, kind, rows, columns, panel, out)

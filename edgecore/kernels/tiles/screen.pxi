@@ -5,8 +5,9 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int8_t, int16_t, int32_t
 
 from edgecore._simd cimport (
-    F_LANES, f_abs, f_add, f_div, f_fma, f_from_ints, f_if_greater, f_load, f_max, f_min, f_mul,
-    f_set, f_sqrt, f_store, f_sub, i_dot, i_from_i8, i_load, i_pair, i_set, i_store, i_sum, vf, vi,
+    F_LANES, f_abs, f_add, f_any_at_least, f_div, f_fma, f_from_ints, f_if_greater, f_load, f_max,
+    f_min, f_mul, f_set, f_sqrt, f_store, f_sub, i_dot, i_from_i8, i_load, i_pair, i_set, i_store,
+    i_sum, vf, vi,
 )
 from edgecore._table cimport BLOCK, Ranking, Screening, index
 
@@ -69,7 +70,7 @@ cdef inline vf floor_below(const Screening* s, vf best, vf norm) noexcept nogil:
 
 
 cdef inline void rank_vector(
-    const Screening* s, float* scores, bint integers, index first, Ranking* out
+    const Screening* s, const float* scores, bint integers, index first, Ranking* out
 ) noexcept nogil:
     cdef const float* bias = s.bias
     cdef vf norm = f_load(out.norm + first), scale = f_mul(norm, f_set(s.gain)), one = f_set(1)
@@ -80,7 +81,6 @@ cdef inline void rank_vector(
             score = f_fma(f_from_ints(i_load(scores + j * BLOCK + first)), scale, f_set(bias[j]))
         else:
             score = f_add(f_load(scores + j * BLOCK + first), f_set(bias[j]))
-        f_store(scores + j * BLOCK + first, score)
         runner_up = f_max(runner_up, f_min(best, score))
         leader = f_if_greater(score, best, current, leader)
         best = f_max(best, score)
@@ -91,9 +91,9 @@ cdef inline void rank_vector(
 
 
 cdef bint rank(
-    const Screening* s, float* scores, index count, Ranking* out, index* labels
+    const Screening* s, const float* scores, index count, Ranking* out, index* labels
 ) noexcept nogil:
-    """Turn a block's sums into scores and its leaders into labels; say if all are proved."""
+    """Rank a block by its sums, and store its leaders as labels; say if all are proved."""
     cdef index i
     cdef int proved = 1
     for i in range((count + F_LANES - 1) // F_LANES):
@@ -105,6 +105,20 @@ cdef bint rank(
         labels[i] = <int32_t>out.leader[i]
         proved &= out.runner_up[i] < out.floor[i]
     return proved
+
+
+cdef index admit_lane(
+    const Screening* s, const float* sums, const Ranking* ranking, index lane, index* classes
+) noexcept nogil:
+    """List the classes whose score reaches a sample's floor, and count them."""
+    cdef float total, floor = ranking.floor[lane], scale = ranking.norm[lane] * s.gain
+    cdef index j, count = 0
+    for j in range(s.classes):
+        total = (<const int32_t*>sums)[j * BLOCK + lane] * scale if s.gain else sums[j * BLOCK + lane]
+        if not total + s.bias[j] < floor:
+            classes[count] = j
+            count += 1
+    return count
 
 
 cdef inline void row_multiply(const Screening* s, const int16_t* row, int32_t* out) noexcept nogil:
@@ -126,24 +140,29 @@ cdef inline void row_multiply(const Screening* s, const int16_t* row, int32_t* o
             out[j + part] = i_sum(sums[part])
 
 
-cdef float row_scores(
-    const Screening* s, const float* row, int16_t* rounded, float* scores
+cdef index admit_row(
+    const Screening* s, const float* row, int16_t* rounded, float* scores, index* classes
 ) noexcept nogil:
-    """Screen one padded row: store its scores and return their floor."""
-    cdef float norm = line_norm(row, s.balance, s.depth)
+    """Screen one padded row; list and count the classes that are left, or return 0 for all."""
+    cdef float floor, norm = line_norm(row, s.balance, s.depth)
     if not norm < INFINITY:
-        return NAN
+        return 0
     cdef vf score, scale = f_set(norm * s.gain), best = f_set(-INFINITY)
-    cdef float[F_LANES] floors
-    cdef index lane, j = 0
+    cdef float[F_LANES] lanes
+    cdef index v, j, count = 0, vectors = (s.classes + F_LANES - 1) // F_LANES
     line_round(row, s.balance, s.radius / norm, s.depth, rounded, 16)
     row_multiply(s, rounded, <int32_t*>scores)
-    while j < s.classes:
-        score = f_fma(f_from_ints(i_load(scores + j)), scale, f_load(s.bias + j))
-        f_store(scores + j, score)
+    for v in range(vectors):
+        score = f_fma(f_from_ints(i_load(scores + v * F_LANES)), scale, f_load(s.bias + v * F_LANES))
+        f_store(scores + v * F_LANES, score)
         best = f_max(best, score)
-        j += F_LANES
-    f_store(floors, floor_below(s, best, f_set(norm)))
-    for lane in range(1, F_LANES):
-        floors[0] = max(floors[0], floors[lane])
-    return floors[0]
+    f_store(lanes, floor_below(s, best, f_set(norm)))
+    floor = lanes[0]
+    for j in range(1, F_LANES):
+        floor = max(floor, lanes[j])
+    for v in range(vectors):
+        if f_any_at_least(f_load(scores + v * F_LANES), f_set(floor)):
+            for j in range(v * F_LANES, min((v + 1) * F_LANES, s.classes)):
+                classes[count] = j
+                count += scores[j] >= floor
+    return count

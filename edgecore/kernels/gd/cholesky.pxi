@@ -1,0 +1,73 @@
+# The point of convergence of a system small enough for the cache.
+
+from libc.math cimport fabs, sqrt
+
+from edgecore._table cimport Tiles, index
+
+
+cdef struct Factor:  # U with UᵀU = the matrix, and reciprocals on its diagonal
+    double* upper  # with two lines to spare
+    index size, stride
+
+
+cdef bint factorise(const Tiles* tiles, const double* matrix, double shift, Factor f) noexcept nogil:
+    """Factorise the matrix with `shift` added to its diagonal; False if not positive definite."""
+    cdef index i, j, start
+    cdef double* column = f.upper + f.size * f.stride
+    cdef double* known = column + f.stride
+    cdef double* line
+    cdef double pivot
+    for i in range(f.size):
+        line, start = f.upper + i * f.stride, i - i % 8
+        for j in range(i):
+            column[j] = f.upper[j * f.stride + i]
+        tiles.combine(f.upper + start, i, f.stride, column, f.size - start, known + start)
+        pivot = matrix[i * f.stride + i] + shift - known[i]
+        if not pivot > 0:
+            return False
+        pivot = 1 / sqrt(pivot)
+        for j in range(i + 1, f.size):
+            line[j] = (matrix[i * f.stride + j] - known[j]) * pivot
+        line[i] = pivot
+    return True
+
+
+cdef inline void substitute(Factor f, double* x, bint worst_case) noexcept nogil:
+    """Multiply x by the inverse matrix; in the worst case, by one in which nothing cancels."""
+    cdef const double* line
+    cdef double total
+    cdef index i, j
+    for i in range(f.size):
+        line = f.upper + i * f.stride
+        total = x[i] = x[i] * line[i]
+        for j in range(i + 1, f.size):
+            x[j] += total * (fabs(line[j]) if worst_case else -line[j])
+    for i in range(f.size - 1, -1, -1):
+        line, total = f.upper + i * f.stride, x[i]
+        for j in range(f.size - 1, i, -1):
+            total += x[j] * (fabs(line[j]) if worst_case else -line[j])
+        x[i] = total * line[i]
+
+
+cdef bint clearly_above(Factor f, double floor) noexcept nogil:
+    """Tell whether a bound on the inverse's row sums puts every eigenvalue above `floor`."""
+    cdef double* sums = f.upper + f.size * f.stride
+    cdef index i
+    for i in range(f.size):
+        sums[i] = 1
+    substitute(f, sums, True)
+    for i in range(f.size):
+        if not sums[i] * floor < 1:
+            return False
+    return True
+
+
+cdef bint factorise_above(
+    const Tiles* tiles, const double* matrix, double floor, Factor f
+) noexcept nogil:
+    """Factorise the matrix, and return True, if every eigenvalue exceeds `floor`."""
+    if not factorise(tiles, matrix, 0, f):
+        return False
+    if clearly_above(f, floor):
+        return True
+    return factorise(tiles, matrix, -floor, f) and factorise(tiles, matrix, 0, f)
