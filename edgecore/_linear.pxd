@@ -17,7 +17,8 @@ cdef class Linear:
     cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1
     cdef bint finish(self) noexcept
     cdef double apply_rows(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
-    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
+    cdef double apply_blocks(
+        self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
     cdef bint fill(self, X, Picks columns, out) except -1
     cpdef quick(self, X, bint flat)
 

@@ -72,7 +72,10 @@ cdef class Linear:
                 out[r * c + i] += self.bias[i]
         return size
 
-    cdef double apply_blocks(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil:
+    cdef double apply_blocks(
+        self, Matrix* X, Picks columns, double* out, char* spare
+    ) noexcept nogil:
+        """Do the same through the tile. Long rows go fewer at a time, to stay in cache."""
         cdef index lanes = self.tiles.d_lanes, k = self.n_inputs
         cdef index block = lanes * (GROUPS if self.n_outputs > 8 or k <= 128 else GROUPS // 2)
         cdef index outputs = self.n_outputs, lines = round_up(outputs, 2)

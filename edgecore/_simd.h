@@ -32,7 +32,7 @@ OP int x86_level(void) {
 #include <immintrin.h>
 
 #if defined(EDGECORE_AVX512)
-enum { F_LANES = 16, D_LANES = 8, TILE_VECTORS = 4, INT16_IS_FASTER = 1 };
+enum { F_LANES = 16, D_LANES = 8, TILE_VECTORS = 4, INTEGER_SCREENS = 2 };
 typedef __m512 vf;
 typedef __m512d vd;
 typedef __m512i vi;
@@ -64,7 +64,7 @@ OP void transpose_parts(vf *v, int step) {
     v[step] = _mm512_shuffle_f32x4(b, d, 0x88), v[3 * step] = _mm512_shuffle_f32x4(b, d, 0xDD);
 }
 #else
-enum { F_LANES = 8, D_LANES = 4, TILE_VECTORS = 2, INT16_IS_FASTER = 1 };
+enum { F_LANES = 8, D_LANES = 4, TILE_VECTORS = 2, INTEGER_SCREENS = 2 };
 typedef __m256 vf;
 typedef __m256d vd;
 typedef __m256i vi;
@@ -164,7 +164,7 @@ OP void d_transpose(vd *v) {
 #elif defined(EDGECORE_NEON) /* ----------------------------------------------- 64-bit Arm */
 #include <arm_neon.h>
 
-enum { F_LANES = 4, D_LANES = 2, TILE_VECTORS = 4, INT16_IS_FASTER = 0 };
+enum { F_LANES = 4, D_LANES = 2, TILE_VECTORS = 4, INTEGER_SCREENS = 1 };
 typedef float32x4_t vf;
 typedef float64x2_t vd;
 typedef int32x4_t vi;
@@ -231,30 +231,32 @@ OP void f_transpose(vf *v) {
 
 #else /* ------------------------------------------------- portable: loops for the compiler */
 
-enum { F_LANES = 4, D_LANES = 2, TILE_VECTORS = 2, INT16_IS_FASTER = 0 };
+enum { F_LANES = 4, D_LANES = 2, TILE_VECTORS = 2, INTEGER_SCREENS = 0 };
 #if defined(GNU_C) /* vector types stay in registers; structs would not */
 typedef float vf __attribute__((vector_size(16)));
 typedef double vd __attribute__((vector_size(16)));
 typedef int32_t vi __attribute__((vector_size(16)));
 #define AT(a) (a)[i]
 #define LANEWISE(type, lanes, a, op, b) return a op b
+#define IF_GREATER(type, lanes, a, b, yes, no) return (type)(((vi)(a > b) & (vi)yes) | (~(vi)(a > b) & (vi)no))
 #else
 typedef struct { float at[F_LANES]; } vf;
 typedef struct { double at[D_LANES]; } vd;
 typedef struct { int32_t at[F_LANES]; } vi;
 #define AT(a) (a).at[i]
 #define LANEWISE(type, lanes, a, op, b) EACH(type, lanes, AT(a) op AT(b))
+#define IF_GREATER(type, lanes, a, b, yes, no) EACH(type, lanes, AT(a) > AT(b) ? AT(yes) : AT(no))
 #endif
 #define EACH(type, lanes, value) type r = {0}; for (int i = 0; i < lanes; i++) AT(r) = (value); return r
 OP vf f_load(const void *p) { vf r; memcpy(&r, p, sizeof r); return r; }
 OP void f_store(void *p, vf a) { memcpy(p, &a, sizeof a); }
-OP vf f_set(float x) { EACH(vf, F_LANES, x); }
+OP vf f_set(float x) { vf r = {x, x, x, x}; return r; }
 OP vf f_add(vf a, vf b) { LANEWISE(vf, F_LANES, a, +, b); }
 OP vf f_sub(vf a, vf b) { LANEWISE(vf, F_LANES, a, -, b); }
 OP vf f_mul(vf a, vf b) { LANEWISE(vf, F_LANES, a, *, b); }
 OP vf f_div(vf a, vf b) { LANEWISE(vf, F_LANES, a, /, b); }
 OP vf f_fma(vf a, vf b, vf c) { return f_add(f_mul(a, b), c); }
-OP vf f_if_greater(vf a, vf b, vf yes, vf no) { EACH(vf, F_LANES, AT(a) > AT(b) ? AT(yes) : AT(no)); }
+OP vf f_if_greater(vf a, vf b, vf yes, vf no) { IF_GREATER(vf, F_LANES, a, b, yes, no); }
 OP vf f_max(vf a, vf b) { return f_if_greater(a, b, a, b); }
 OP vf f_min(vf a, vf b) { return f_if_greater(b, a, a, b); }
 OP vf f_abs(vf a) { EACH(vf, F_LANES, fabsf(AT(a))); }
@@ -284,19 +286,19 @@ OP vf f_narrow(vd low, vd high) {
 }
 OP vd d_load(const void *p) { vd r; memcpy(&r, p, sizeof r); return r; }
 OP void d_store(void *p, vd a) { memcpy(p, &a, sizeof a); }
-OP vd d_set(double x) { EACH(vd, D_LANES, x); }
+OP vd d_set(double x) { vd r = {x, x}; return r; }
 OP vd d_add(vd a, vd b) { LANEWISE(vd, D_LANES, a, +, b); }
 OP vd d_sub(vd a, vd b) { LANEWISE(vd, D_LANES, a, -, b); }
 OP vd d_mul(vd a, vd b) { LANEWISE(vd, D_LANES, a, *, b); }
 OP vd d_fma(vd a, vd b, vd c) { return d_add(d_mul(a, b), c); }
-OP vd d_max(vd a, vd b) { EACH(vd, D_LANES, AT(a) > AT(b) ? AT(a) : AT(b)); }
+OP vd d_max(vd a, vd b) { IF_GREATER(vd, D_LANES, a, b, a, b); }
 OP vd d_abs(vd a) { EACH(vd, D_LANES, fabs(AT(a))); }
 OP vd d_lane(vd a, int lane) { int i = lane; return d_set(AT(a)); }
 OP double d_sum(vd a) { double s = 0; for (int i = 0; i < D_LANES; i++) s += AT(a); return s; }
 OP vd d_from_f32(const void *p) { EACH(vd, D_LANES, ((const float *)p)[i]); }
 OP vi i_load(const void *p) { vi r; memcpy(&r, p, sizeof r); return r; }
 OP void i_store(void *p, vi a) { memcpy(p, &a, sizeof a); }
-OP vi i_set(int32_t x) { EACH(vi, F_LANES, x); }
+OP vi i_set(int32_t x) { vi r = {x, x, x, x}; return r; }
 OP int32_t i_sum(vi a) { int32_t s = 0; for (int i = 0; i < F_LANES; i++) s += AT(a); return s; }
 OP vi i_from_i8(const void *p) {
     int16_t x[2 * F_LANES];

@@ -15,7 +15,7 @@ cdef extern from "_simd.h" nogil:
         F_LANES
         D_LANES
         TILE_VECTORS  # the widest tile whose sums fit the registers
-        INT16_IS_FASTER
+        INTEGER_SCREENS  # how many of the int8 and int16 screens pay
 
     int x86_level()
     void prefetch(size_t address)

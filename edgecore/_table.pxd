@@ -67,7 +67,7 @@ cdef struct Descent:
 
 cdef struct Tiles:
     index f_lanes, d_lanes
-    bint int16_is_faster
+    int integer_screens
 
     void (*gather_f32)(const Matrix*, Picks, Picks, float*, index) noexcept nogil
     void (*gather_f64)(const Matrix*, Picks, Picks, double*, index) noexcept nogil

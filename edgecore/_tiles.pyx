@@ -2,7 +2,7 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 
-from edgecore._simd cimport INT16_IS_FASTER, x86_level
+from edgecore._simd cimport INTEGER_SCREENS, x86_level
 from edgecore._table cimport Tiles
 
 include "kernels/tiles/vectors.pxi"
@@ -18,7 +18,7 @@ include "kernels/tiles/descent.pxi"
 cdef Tiles tiles
 tiles.f_lanes = F_LANES
 tiles.d_lanes = D_LANES
-tiles.int16_is_faster = INT16_IS_FASTER
+tiles.integer_screens = INTEGER_SCREENS
 tiles.gather_f32 = gather_f32
 tiles.gather_f64 = gather_f64
 tiles.block_f32 = block_f32

@@ -4,7 +4,8 @@ import os
 from importlib import import_module
 from importlib.util import find_spec
 
-from edgecore import _target, _tiles_portable
+from edgecore._target import refuse, require, use
+from edgecore._tiles_portable import X86_LEVEL
 
 _X86 = ("avx2", "avx512", "avx512vnni")  # each needs what the one before it needs
 _path = ""
@@ -12,7 +13,7 @@ _path = ""
 
 def available_paths() -> list[str]:
     """Return the paths that are built and that this CPU can run, the best last."""
-    runnable = ("portable", "neon", *_X86[: _tiles_portable.X86_LEVEL])
+    runnable = ("portable", "neon", *_X86[:X86_LEVEL])
     return [path for path in runnable if find_spec(f"edgecore._tiles_{path}")]
 
 
@@ -22,14 +23,14 @@ def use_path(path: str) -> None:
     paths = available_paths()
     _path = path.strip().lower() or paths[-1]
     if _path in paths:
-        _target.use(import_module(f"edgecore._tiles_{_path}").TABLE)
+        use(import_module(f"edgecore._tiles_{_path}").TABLE)
     else:
-        _target.refuse(f"EDGECORE_CPU is {path!r}, but this CPU runs only {', '.join(paths)}")
+        refuse(f"EDGECORE_CPU is {path!r}, but this CPU runs only {', '.join(paths)}")
 
 
 def cpu_path() -> str:
     """Return the instruction set in use: portable, neon, avx2, avx512 or avx512vnni."""
-    _target.require()
+    require()
     return _path
 
 

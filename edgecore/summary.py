@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copyreg
 from collections.abc import Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -69,7 +68,7 @@ def summarise(
         return result if weights is None else faded(result, heaviest)
 
     step = n if wide else piece_length(n, d + t)
-    return fold(scan, n, step, partial(merge, reuse=True))
+    return fold(scan, n, step, lambda total, piece: merge(total, piece, reuse=True))
 
 
 def piece_length(n: int, width: int) -> int:

@@ -71,7 +71,7 @@ def test_a_model_is_immutable_and_owns_its_weights():
 
 
 def test_a_model_shows_its_parts_and_pickles():
-    model = edgecore.prune(W, 0.4, bias=[0, 1], classes=["a", "b"], feature_names="x y z".split())
+    model = edgecore.prune(W, 0.4, bias=[0, 1], classes=["a", "b"], feature_names=["x", "y", "z"])
     model = pickle.loads(pickle.dumps(model))
     assert model.coef_.tolist() == [[1, 0, 0], [0, 0, 2]]
     assert model.intercept_.tolist() == [0, 1]

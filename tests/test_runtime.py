@@ -70,7 +70,8 @@ def test_small_calls_start_no_thread_and_a_forked_child_starts_its_own():
         import os, threading
         model, X = edgecore.prune(np.eye(20), 0), np.tile(np.eye(20), (20_000, 1))
         model.predict(X[:200])
-        print(threading.active_count(), model.predict(X).sum(), threading.active_count(), flush=True)
+        print(threading.active_count(), model.predict(X).sum())
+        print(threading.active_count(), flush=True)
         if os.fork() == 0:
             print(model.predict(X).sum(), threading.active_count(), flush=True)
             os._exit(0)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import edgecore
+from edgecore._gd import MAX_ITERATIONS
 from edgecore.arrays import NotFiniteError
 from edgecore.cli.messages import counted, quoted
-from edgecore.solve import MAX_ITERATIONS
 
 Floats = NDArray[np.float64]
 

@@ -17,7 +17,9 @@ pytestmark = pytest.mark.usefixtures("path")
 def labels_by(method, X, W, bias, planned=sys.maxsize):
     every = np.arange(len(W))
     labels = np.empty(len(X), np.intp)
-    labeller = Labeller(W, every, every, len(W), bias, ties.winner, planned, METHOD_NAMES.index(method))
+    labeller = Labeller(
+        W, every, every, len(W), bias, ties.winner, planned, METHOD_NAMES.index(method)
+    )
     assert labeller.fill(X, every, labels) == -1
     return labels
 

@@ -10,7 +10,9 @@ cdef struct Factor:  # U with UᵀU = the matrix, and reciprocals on its diagona
     index size, stride
 
 
-cdef bint factorise(const Tiles* tiles, const double* matrix, double shift, Factor f) noexcept nogil:
+cdef bint factorise(
+    const Tiles* tiles, const double* matrix, double shift, Factor f
+) noexcept nogil:
     """Factorise the matrix with `shift` added to its diagonal; False if not positive definite."""
     cdef index i, j, start
     cdef double* column = f.upper + f.size * f.stride

@@ -200,13 +200,13 @@ cdef bint take_flags(Scan* s, quality, index n) noexcept:
         and cnp.PyArray_DIM(quality, 0) == n and cnp.PyArray_ISBEHAVED_RO(quality)
     ):
         return False
-    s.quality, s.quality_step = <const char*>cnp.PyArray_DATA(quality), cnp.PyArray_STRIDE(quality, 0)
-    s.quality_type = cnp.PyArray_TYPE(quality)
+    s.quality = <const char*>cnp.PyArray_DATA(quality)
+    s.quality_step, s.quality_type = cnp.PyArray_STRIDE(quality, 0), cnp.PyArray_TYPE(quality)
     return s.quality_type in (cnp.NPY_DOUBLE, cnp.NPY_INT64, cnp.NPY_BOOL, cnp.NPY_UINT8)
 
 
 cdef inline index block_height(index stride) noexcept:
-    """Return the rows in a block: more of short ones, whose means cost as much as their products."""
+    """Return the rows in a block: more of short ones, to share the cost of joining means."""
     return max(DEPTH + DEPTH // 4, 2560 // stride)
 
 

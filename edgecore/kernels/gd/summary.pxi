@@ -90,15 +90,19 @@ cdef class Summary:
 
     def weighted(self, double factor):
         """Return this summary with `factor` times its weight."""
-        cdef double weight = max(self.weight * factor, DBL_MIN)
-        cdef Summary result = Summary(self.n_features, self.n_targets, self.count, weight, self.parts)
+        cdef Summary result = Summary(
+            self.n_features, self.n_targets, self.count, max(self.weight * factor, DBL_MIN),
+            self.parts,
+        )
         memcpy(result.cells, self.cells, self.size())
         return result
 
     def squared(self):
         """Return a wide summary in the form that holds correlations."""
         cdef const Tiles* tiles = current_tiles()
-        cdef Summary result = Summary(self.n_features, self.n_targets, self.count, self.weight, None)
+        cdef Summary result = Summary(
+            self.n_features, self.n_targets, self.count, self.weight, None
+        )
         cdef double[:, ::1] block = new_matrix(DEPTH + 1, self.stride)
         cdef const double[:, ::1] rows
         cdef double* scales = &block[DEPTH, 0]

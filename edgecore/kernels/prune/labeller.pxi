@@ -13,14 +13,16 @@ from edgecore._arrays cimport has_columns, new_vector, view, zeros
 from edgecore._linear cimport Linear, pack
 from edgecore._memory cimport Scratch, carve, close_scratch, open_scratch, release_gil, retake_gil
 from edgecore._table cimport (
-    BLOCK, FLOAT32, PAD, QUICK_COST, Matrix, Picks, Product, Ranking, Screening, Tiles, index, item_size,
-    listed, matrix_at, nothing_ahead, round_up, span, transposed,
+    BLOCK, FLOAT32, PAD, QUICK_COST, Matrix, Picks, Product, Ranking, Screening, Tiles, index,
+    item_size, listed, matrix_at, nothing_ahead, round_up, span, transposed,
 )
 from edgecore._target cimport current_tiles
 
 
 cdef enum:
     PACKING_ROWS = 192  # for fewer, rechecks read the caller's W rather than a copy by class
+
+cdef cnp.ndarray NO_BIAS = zeros(256)
 
 cdef struct Job:  # one call's rows and working memory
     Matrix X
@@ -47,7 +49,7 @@ cdef class Labeller:
     cdef readonly Linear linear
     cdef readonly double row_cost
     cdef Source model
-    cdef object W, bias, rule
+    cdef object W, rows, bias, rule
     cdef const index[::1] kept
     cdef index n_columns, k, c, depth, planned_rows
     cdef int forced
@@ -67,17 +69,19 @@ cdef class Labeller:
         self.model.rows = listed(<index*>cnp.PyArray_DATA(rows), self.k)
         self.row_cost = 3 + 0.15 * n_columns + <double>self.k * self.c / 150
         self.screened = 0 < self.k <= SCREEN_LIMIT and self.c <= SCREEN_LIMIT
-        self.W, self.bias = (W, rows), zeros(self.c) if bias is None else bias
+        self.W, self.rows, self.bias = W, rows, bias
+        if bias is None:
+            self.bias = NO_BIAS if self.c <= cnp.PyArray_DIM(NO_BIAS, 0) else zeros(self.c)
         self.model.bias = <const double*>cnp.PyArray_DATA(self.bias)
         self.screens = [None] * <int>METHODS
         if planned_rows >= PACKING_ROWS:
             self.pack_by_class(planned_rows < PY_SSIZE_T_MAX)
         self.depth = round_up(self.model.W.rows, PAD)
         self.windowed = n_columns >= 2 * tiles.f_lanes
-        estimate(
-            &self.costs, tiles, n_columns, self.k, self.c,
-            plan_windows(self.own_columns(), n_columns, tiles.f_lanes, NULL) if self.windowed else 0,
-        )
+        cdef index windows = 0
+        if self.windowed:
+            windows = plan_windows(self.own_columns(), n_columns, tiles.f_lanes, NULL)
+        estimate(&self.costs, tiles, n_columns, self.k, self.c, windows)
 
     cdef int pack_by_class(self, bint labels_only) except -1:
         """Copy the kept weights into one line per class, and let go of the caller's."""
@@ -206,7 +210,9 @@ cdef class Labeller:
         cdef const Tiles* tiles = self.model.tiles
         cdef Ranking ranking
         cdef index i, count
-        cdef double saving = self.costs.of[<int>FLOAT32_LANES].row - self.costs.of[<int>INT16_LANES].row
+        cdef double saving = (
+            self.costs.of[<int>FLOAT32_LANES].row - self.costs.of[<int>INT16_LANES].row
+        )
         cdef double credit = 2 * BLOCK * saving + 2000  # cycles that int16 is ahead of float32
         while first < job.X.rows:
             count = min(BLOCK, job.X.rows - first)

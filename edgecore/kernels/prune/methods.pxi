@@ -40,10 +40,13 @@ cdef void estimate(
 ) noexcept nogil:
     cdef double vector = 1.0 / tiles.f_lanes, weights = k * c, sums = weights * vector
     cdef double lanes = min(3 * d * vector, 2 * k) + 3 * c * vector  # to gather and rank a row
-    cdef double floats = 900 + 0.2 * weights + 10 * c, integers = 2 * floats + 0.3 * weights + 60 * c
+    cdef double floats = 900 + 0.2 * weights + 10 * c  # to prepare a screen
+    cdef double integers = 2 * floats + 0.3 * weights + 60 * c
     cdef double windowed = 4 * windows * tiles.f_lanes * c  # bytes of weights
     costs.lanes = tiles.f_lanes
-    costs.of[<int>FLOAT64_ROWS] = cost(0, 0, 250 + k + 14 * c + max(2.5 * sums, reading(8 * weights)))
+    costs.of[<int>FLOAT64_ROWS] = cost(
+        0, 0, 250 + k + 14 * c + max(2.5 * sums, reading(8 * weights))
+    )
     costs.of[<int>INT8_ROWS] = cost(
         integers, 0, 300 + 2 * k + 4 * c + max(0.6 * sums, reading(weights) / 2)
     )
@@ -56,8 +59,12 @@ cdef void estimate(
     )
     costs.of[<int>INT16_LANES] = cost(
         integers, 550 + 4 * k + reading(2 * weights) + weights / 8,
-        lanes + 3 * k * vector + sums / 4 if tiles.int16_is_faster else 1e30,
+        lanes + 3 * k * vector + sums / 4,
     )
+    if tiles.integer_screens < 2:
+        costs.of[<int>INT16_LANES].row = 1e30
+    if tiles.integer_screens < 1:
+        costs.of[<int>INT8_ROWS].row = 1e30
 
 
 cdef Method cheapest(const Costs* costs, index n, double share, bint windows) noexcept nogil:
@@ -67,7 +74,8 @@ cdef Method cheapest(const Costs* costs, index n, double share, bint windows) no
     cdef double total, least = n * costs.of[0].row
     for method in range(1, <int>METHODS):
         rows = padded if method >= <int>FLOAT32_LANES else n
-        total = share * costs.of[method].prepare + costs.of[method].call + rows * costs.of[method].row
+        total = share * costs.of[method].prepare + costs.of[method].call
+        total += rows * costs.of[method].row
         if total < least and (windows or method != <int>FLOAT32_WINDOWS):
             best, least = method, total
     return <Method>best

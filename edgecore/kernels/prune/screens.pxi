@@ -68,8 +68,9 @@ cdef class Screen:
 
     cdef Matrix lines(self) noexcept:
         """View a lane screen's weights."""
-        cdef Matrix m = matrix_at(<double*>self.view.weights, self.view.classes, 0, self.view.depth // 2)
-        m.kind, m.columns, m.column_step = FLOAT32, self.view.depth, 4
+        cdef index depth = self.view.depth
+        cdef Matrix m = matrix_at(<double*>self.view.weights, self.view.classes, depth, depth // 2)
+        m.kind, m.column_step = FLOAT32, 4
         return m
 
     cdef void bound_floats(self, const Source* model, index additions) noexcept:
@@ -87,7 +88,9 @@ cdef Screen lane_screen(const Source* model):
     """Return float32 weights for the tile that has one sample in each lane."""
     cdef Screen screen = Screen.__new__(Screen)
     cdef float* weights = <float*>screen.reserve(model, model.rows.count, 4, 0)
-    model.tiles.gather_f32(&model.W, model.rows, span(0, model.W.columns), weights, screen.view.depth)
+    model.tiles.gather_f32(
+        &model.W, model.rows, span(0, model.W.columns), weights, screen.view.depth
+    )
     screen.bound_floats(model, model.rows.count)
     return screen
 
@@ -140,5 +143,6 @@ cdef Screen integer_screen(const Source* model, Screen floats, int bits):
             lines + j * depth, unbalance, scale, depth, weights + j * depth * item, bits
         ) / scale)
     screen.usable, screen.view.radius, screen.view.gain = True, radius, 1.0 / scale / radius
-    screen.view.margin = 2.002 * (lost + (norm + lost) * (sqrt(k) / 2 / radius + 16 * U)) + 2.0 ** -55
+    cdef double error = lost + (norm + lost) * (sqrt(k) / 2 / radius + 16 * U)
+    screen.view.margin = 2.002 * error + 2.0 ** -55
     return screen

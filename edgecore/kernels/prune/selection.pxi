@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY
-from libc.string cimport memcpy
+from libc.stdint cimport uint64_t
 
 from edgecore._arrays cimport kind_of, new_vector, view
 from edgecore._memory cimport release_gil, retake_gil
@@ -20,6 +20,32 @@ cdef void row_norms(
         tiles.l1_norms(W, norms)
     else:
         tiles.column_dots(&columns, NULL, spare, norms)
+
+
+cdef double nth_smallest(const double[::1] norms, index rank, double[::1] spare) noexcept nogil:
+    """Quickselect, back and forth between the halves of `spare`, with no branch on the data."""
+    cdef index i, less, more, count = norms.shape[0], half = 0
+    cdef const double* values = &norms[0]
+    cdef double* out
+    cdef uint64_t random = 1
+    cdef double a, b, pivot, value
+    while True:
+        random = random * 6364136223846793005ULL + 1442695040888963407ULL  # Knuth's MMIX
+        a, b, pivot = values[0], values[count - 1], values[<index>((random >> 32) * count >> 32)]
+        pivot = max(min(a, b), min(max(a, b), pivot))
+        out, less, more = &spare[half], 0, count - 1
+        for i in range(count):
+            value = values[i]
+            out[less] = out[more] = value
+            less += value < pivot
+            more -= value > pivot
+        if less <= rank <= more:
+            return pivot
+        if rank < less:
+            values, count = out, less
+        else:
+            values, count, rank = out + more + 1, count - more - 1, rank - more - 1
+        half = norms.shape[0] - half
 
 
 cdef list lossless_norms(Matrix W, list rows):
@@ -49,20 +75,17 @@ def select_rows(W, index count, rule):
     cdef Matrix weights = view(W)
     cdef const Tiles* tiles = current_tiles()
     cdef index i, d = weights.rows, below = 0, near = 0, place = 0
-    cdef double[::1] norms = new_vector(d, cnp.NPY_DOUBLE)
-    cdef cnp.ndarray ordered = new_vector(d, cnp.NPY_DOUBLE)
-    cdef double* spare = <double*>cnp.PyArray_DATA(ordered)
+    cdef double[::1] both = new_vector(3 * d, cnp.NPY_DOUBLE)
+    cdef double[::1] norms = both[:d], spare = both[d:]
     cdef double low = -1, high = -1, slack = (4 * weights.columns + 16) * DBL_EPSILON
     released = release_gil(0.1 * d * weights.columns)
-    row_norms(tiles, &weights, &norms[0], spare)
+    row_norms(tiles, &weights, &norms[0], &spare[0])
     retake_gil(released)
     for i in range(d):
         if not norms[i] < INFINITY:
             return None
     if count > 0:
-        memcpy(spare, &norms[0], 8 * d)
-        ordered.partition(count - 1)
-        high = spare[count - 1]
+        high = nth_smallest(norms, count - 1, spare)
         low, high = high * (1 - slack), high * (1 + slack)
     for i in range(d):
         below += norms[i] < low

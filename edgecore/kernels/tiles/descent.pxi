@@ -58,8 +58,10 @@ cdef void combine(
     combine_rows(rows, count, stride, factors, size, out)
 
 
-cdef inline void multiply_band(const Descent* d, index first, const double* x, double* out) noexcept nogil:
-    """Add what a vector's worth of rows, and by symmetry as many columns, give up to the diagonal."""
+cdef inline void multiply_band(
+    const Descent* d, index first, const double* x, double* out
+) noexcept nogil:
+    """Add what a band of rows, and by symmetry of columns, gives up to the diagonal."""
     cdef const double* rows = d.matrix + first * d.stride
     cdef vd[D_LANES] dots
     cdef vd[D_LANES] factors
@@ -70,7 +72,8 @@ cdef inline void multiply_band(const Descent* d, index first, const double* x, d
         dots[r] = d_mul(d_load(rows + r * d.stride + first), d_load(x + first))
         factors[r] = d_set(x[first + r])
     for j in range(first // D_LANES):
-        part, mirrored[0], mirrored[1] = d_load(x + j * D_LANES), d_load(out + j * D_LANES), d_set(0)
+        part = d_load(x + j * D_LANES)
+        mirrored[0], mirrored[1] = d_load(out + j * D_LANES), d_set(0)
         for r in range(D_LANES):
             cells = d_load(rows + r * d.stride + j * D_LANES)
             dots[r] = d_fma(cells, part, dots[r])

@@ -49,8 +49,8 @@ cdef void lane_round(
     cdef vf even, odd, norm, scale
     cdef index i, v
     for v in range(width):
-        norm = f_add(lane_sum(panel + v * depth * F_LANES, balance, depth, True), f_set(2.0 ** -100))
-        norm = f_mul(f_sqrt(norm), f_set(norm_slack(depth)))
+        norm = lane_sum(panel + v * depth * F_LANES, balance, depth, True)
+        norm = f_mul(f_sqrt(f_add(norm, f_set(2.0 ** -100))), f_set(norm_slack(depth)))
         scales[v] = f_div(f_set(s.radius), norm)
         f_store(norms + v * F_LANES, norm)
     for v in range(width):
@@ -114,7 +114,8 @@ cdef index admit_lane(
     cdef float total, floor = ranking.floor[lane], scale = ranking.norm[lane] * s.gain
     cdef index j, count = 0
     for j in range(s.classes):
-        total = (<const int32_t*>sums)[j * BLOCK + lane] * scale if s.gain else sums[j * BLOCK + lane]
+        cell = sums + j * BLOCK + lane
+        total = (<const int32_t*>cell)[0] * scale if s.gain else cell[0]
         if not total + s.bias[j] < floor:
             classes[count] = j
             count += 1
@@ -153,7 +154,8 @@ cdef index admit_row(
     line_round(row, s.balance, s.radius / norm, s.depth, rounded, 16)
     row_multiply(s, rounded, <int32_t*>scores)
     for v in range(vectors):
-        score = f_fma(f_from_ints(i_load(scores + v * F_LANES)), scale, f_load(s.bias + v * F_LANES))
+        score = f_from_ints(i_load(scores + v * F_LANES))
+        score = f_fma(score, scale, f_load(s.bias + v * F_LANES))
         f_store(scores + v * F_LANES, score)
         best = f_max(best, score)
     f_store(lanes, floor_below(s, best, f_set(norm)))
