@@ -18,7 +18,6 @@ from edgecore.solve import DivergenceWarning
 from edgecore.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
-    from edgecore import dask as dask
     from edgecore.modelfile import load
     from edgecore.sweeping import sweep
 

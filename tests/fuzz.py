@@ -36,7 +36,7 @@ def fit(data):
 
 
 def unpacked(path):
-    """Return a model file's names and members in a row, so that mutations get past its checksums."""
+    """Return a model file's names and members in a row: mutations then pass its checksums."""
     with zipfile.ZipFile(path) as archive:
         parts = [
             part for name in archive.namelist() for part in (name.encode(), archive.read(name))
