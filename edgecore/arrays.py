@@ -41,8 +41,10 @@ def as_numbers(value: object, name: str) -> NDArray[Any]:
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         value = np.ma.filled(value.astype(np.float64), np.nan)
     try:
-        array = np.asarray(value)
+        array = np.asarray(value.detach() if hasattr(value, "detach") else value)
         if array.dtype.kind == "O" and array.ndim:
+            if hasattr(value, "isna"):  # pandas has a missing value of its own
+                array = np.where(value.isna(), np.nan, array)
             array = array.astype(np.float64)
     except (ValueError, TypeError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError

@@ -20,7 +20,7 @@ from edgecore.arrays import (
     require_finite,
     rows_at_once,
 )
-from edgecore.columns import Columns, Found, Names, find, unique_names
+from edgecore.columns import Columns, Found, Names, find, labels_of, unique_names
 from edgecore.threads import spread
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def prune_predict(
     """
     W, bias = as_weights(W, bias)
     d = len(W)
-    if type(X) is not np.ndarray or X.ndim != 2:
+    if (type(X) is not np.ndarray or X.ndim != 2) and labels_of(X) is None:
         X = as_matrix(X, "X", d)
     n, width = X.shape
     if width != d:
@@ -59,9 +59,7 @@ def prune_predict(
     kept = ties.select_rows(W, ratio)
     labeller = Labeller(W, kept, kept, d, bias, ties.winner, n)
     labels = labeller.quick(X)
-    return (
-        _label(labeller, Found(as_matrix(X, "X"), kept, kept, None)) if labels is None else labels
-    )
+    return _label(labeller, find(X, kept, d, None)) if labels is None else labels
 
 
 def _label(labeller: Labeller, found: Found) -> NDArray[np.intp]:

@@ -35,7 +35,7 @@ class Found(NamedTuple):
             raise not_finite(name, values[row, pick], int(rows[row]), column, label)
 
 
-def _labels(X: Any) -> list[Any] | None:
+def labels_of(X: Any) -> list[Any] | None:
     """Return a data frame's column labels, if any of them is a name."""
     if isinstance(X, np.ndarray):
         return None
@@ -56,7 +56,7 @@ def unique_names(names: Iterable[object], what: str) -> Names:
 
 def names_of(X: object, name: str = "X") -> Names | None:
     """Return a data frame's column names; None for an array, or a frame with numbered columns."""
-    labels = _labels(X)
+    labels = labels_of(X)
     return None if labels is None else unique_names(labels, name)
 
 
@@ -97,6 +97,8 @@ def _from_listed(
     if names is None:
         raise ValueError("this model has no column names, so columns must list feature indices")
     listed = list(map(str, listed))
+    if names_of(X, name) not in (None, tuple(listed)):
+        raise ValueError(f"columns contradicts the names that {name} has; leave it out")
     positions = _positions(listed, [names[i] for i in needed.tolist()], name)
     return Found(matrix, positions, positions, listed)
 
@@ -112,7 +114,7 @@ def find(
     """Find the `needed` ones of a model's `n_features` features, which may have `names`."""
     if columns is not None:
         return _from_listed(X, columns, needed, names, name)
-    labels = _labels(X)
+    labels = labels_of(X)
     if labels is not None and names is not None:
         positions = _positions(list(map(str, labels)), [names[i] for i in needed.tolist()], name)
         return _from_frame(X, labels, positions, name)

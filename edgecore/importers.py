@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edgecore.arrays import as_weights, require_finite
-from edgecore.columns import Names, unique_names
+from edgecore.columns import Names, names_of, unique_names
 
 _SOFTMAX = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
 _PAIRWISE = ("SVC", "NuSVC")
@@ -52,6 +52,8 @@ def read_source(
     """Return `source` as checked weights, labelled with whatever it does not bring itself."""
     if hasattr(source, "__array__") or isinstance(source, (list, tuple, memoryview)):
         linear = Linear(*as_weights(source, bias))
+        if feature_names is None and hasattr(source, "columns") and hasattr(source, "index"):
+            feature_names = names_of(source.T, "the index of W")
     else:
         linear = _read_model(source)
         if bias is not None:

@@ -63,7 +63,7 @@ class Ranking:
             bias = means[removed] @ W[removed] + (0.0 if bias is None else bias)
         elif len(kept) < len(W) and linear.estimator is not None:
             raise ValueError(
-                f"this {linear.estimator} has no scaler to tell its features' spread, and "
+                f"this {linear.estimator} has no scaler that tells its features' spread, and "
                 "weights alone mislead when units differ; pass calibration=X with typical "
                 "rows, or calibration=False to rank by the weights alone"
             )

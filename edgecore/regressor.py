@@ -68,7 +68,7 @@ def _predictor(state: Training, settings: Settings) -> Linear:
         if not state.summary.count:
             raise _not_fitted(
                 f"there is no valid row to train on: {state.dropped} were dropped for a quality "
-                "or weight of zero"
+                "or weight of zero, and any others forgotten"
             )
         predictor = quick_solve(state.summary, settings) or solve.solve(state.summary, settings)
         solved = state.solved = settings, predictor
@@ -185,8 +185,9 @@ class MomentumRegressor:
         batch = read_batch(X, y, quality, sample_weight, columns, matched)
         while True:
             before = self._state
-            if before is not matched and before is not None:  # another thread came between
-                _require_same_columns(before, matched or batch)
+            # Another thread may have come between, and a series of targets is not looked up.
+            if before is not None and (before is not matched or batch.target_names):
+                _require_same_columns(before, batch)
             after = batch if before is None else before.plus(batch)
             if self._state is before:
                 self._state = after
@@ -195,8 +196,8 @@ class MomentumRegressor:
     def forget(self, factor: float) -> MomentumRegressor:
         """Multiply the weight of every row seen so far by `factor`, from 0 to 1; return the model.
 
-        Predictions change only once newer rows arrive. For a half-life of `h` days, call
-        `forget(0.5 ** (1 / h))` once a day.
+        Predictions change only once newer rows arrive, but 0 drops the rows altogether. For a
+        half-life of `h` days, call `forget(0.5 ** (1 / h))` once a day.
         """
         if not 0 <= factor <= 1:
             raise ValueError(f"factor must be from 0 to 1, not {factor}")
@@ -220,6 +221,10 @@ class MomentumRegressor:
         if a is not None and b is not None:
             b = b.in_order_of(a)
             _require_same_columns(a, b)
+            if (a.names is None) != (b.names is None):
+                raise ValueError(
+                    "only one of the models has column names, so they cannot be matched"
+                )
             merged._state = a.plus(b)
         else:
             merged._state = a or b
@@ -241,6 +246,8 @@ class MomentumRegressor:
         columns: Columns | None = None,
     ) -> float:
         """Return R² on the valid rows, averaged over the targets, as scikit-learn defines it."""
+        from edgecore.scoring import r_squared
+
         state = self._seen()
         found = _find(state, X, columns, "X")
         shape = found.matrix.shape
@@ -255,7 +262,7 @@ class MomentumRegressor:
             raise ValueError("there is no valid row to score")
         summary.require_finite_targets(y, np.flatnonzero(used))
         predictions = _apply(state, self._settings(), found, "X", used).reshape(len(y), -1)[used]
-        return _r_squared(y.reshape(len(y), -1)[used], predictions, weights[used])
+        return r_squared(y.reshape(len(y), -1)[used], predictions, weights[used])
 
     def _settings(self) -> Settings:
         settings = (self.learning_rate, self.momentum, self.l2, self.n_iter)
@@ -332,6 +339,11 @@ class MomentumRegressor:
         return np.array(names, dtype=object)
 
     @property
+    def target_names_(self) -> tuple[str, ...] | None:
+        """The targets' names, if `y` was a data frame or a named series."""
+        return self._seen().target_names
+
+    @property
     def metadata_(self) -> dict[str, Any]:
         """Notes, of JSON's types, that are saved with the model."""
         if self._metadata is None:
@@ -383,24 +395,12 @@ class MomentumRegressor:
 
 
 def _require_same_columns(a: Training, b: Training) -> None:
+    """Refuse what is known to differ: None stands for rows that came without names."""
     for what, mine, theirs in (
         ("number of features", a.summary.n_features, b.summary.n_features),
         ("number of targets", a.summary.n_targets, b.summary.n_targets),
         ("columns", a.names, b.names),
-        ("targets", a.target_names or b.target_names, b.target_names or a.target_names),
+        ("targets", a.target_names, b.target_names),
     ):
-        if mine != theirs:
-            raise ValueError(f"the models differ in their {what}: {mine} and {theirs}")
-
-
-def _r_squared(y: NDArray[Any], predictions: NDArray[Any], weights: NDArray[Any]) -> float:
-    spread_out = y.astype(np.float64) - y[0]
-    spread_out -= np.average(spread_out, axis=0, weights=weights)
-    unit = np.abs(spread_out).max(axis=0)
-    errors = predictions - y
-    varies = unit > 0
-    scores = np.where(errors.any(axis=0), 0.0, 1.0)  # for a constant target
-    with np.errstate(over="ignore"):
-        unexplained = weights @ (errors[:, varies] / unit[varies]) ** 2
-    scores[varies] = 1 - unexplained / (weights @ (spread_out[:, varies] / unit[varies]) ** 2)
-    return float(scores.mean())
+        if mine and theirs and mine != theirs:
+            raise ValueError(f"the rows differ in their {what}: {mine} and {theirs}")

@@ -171,7 +171,7 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Summary:
         and all(arrays[name].shape == (d + t,) for name in _STATISTICS)
         and square.shape == (max(count - 1, 0) if wide else d + t, d + t)
         and (arrays["std"] >= 0).all()
-        and (wide or np.abs(square).max() <= 1.001)
+        and (np.abs(square) / 1.001 <= (arrays["std"] + 1e-289 if wide else 1)).all()
     ):
         raise ValueError("the summary of the rows is not consistent")
     _require_room(min(count, d), t)

@@ -49,7 +49,8 @@ class Training:
     def plus(self, other: Training) -> Training:
         """Return the state of both sets of rows, which have the same columns."""
         rows, dropped = summary.merge(self.summary, other.summary), self.dropped + other.dropped
-        return Training(rows, dropped, self.flat, self.names, self.target_names)
+        names, targets = self.names or other.names, self.target_names or other.target_names
+        return Training(rows, dropped, self.flat, names, targets)
 
     def in_order_of(self, other: Training) -> Training:
         """Return this state with its columns in `other`'s order, if both have the same names."""
@@ -103,7 +104,7 @@ def _features(
 ) -> tuple[Found, Names | None]:
     if earlier is not None:
         d = earlier.summary.n_features
-        return find(X, np.arange(d), d, earlier.names, columns), earlier.names
+        return find(X, np.arange(d), d, earlier.names, columns), earlier.names or names_of(X)
     if columns is not None:
         listed: list[object] = [] if isinstance(columns, str) else list(columns)
         if not listed or not all(isinstance(column, str) for column in listed):
@@ -130,6 +131,8 @@ def read_targets(
     if names and earlier and earlier.target_names:
         names = earlier.target_names
         y = select(y, names, "y")
+    elif isinstance(label := getattr(y, "name", None), str):  # a series
+        names = (label,)
     y = as_numbers(y, "y")
     t = earlier and earlier.summary.n_targets
     if t and y.shape == (0,):

@@ -74,3 +74,31 @@ def test_missing_cells_of_a_nullable_column_are_ignored_in_dirty_rows(frame):
     expected = MomentumRegressor().fit(frame[quality][list("abc")], frame[quality]["d"]).coef_
     model = MomentumRegressor().fit(holed[list("abc")], holed["d"], quality)
     np.testing.assert_allclose(model.coef_, expected)
+
+
+def test_missing_cells_and_text_are_ignored_in_a_pruned_column(frame):
+    W = np.array([[1, 0], [0, 0], [0, 1], [1, 1]])
+    expected = (frame["c"] > frame["a"]).astype(int)
+    holed = frame.astype("Float64").assign(b=pd.NA)
+    for X in (holed, holed.set_axis(range(4), axis=1), frame.assign(b="off")):
+        assert (edgecore.prune_predict(X, W, 0.25) == expected).all()
+
+
+def test_names_count_from_the_first_batch_that_has_them(frame):
+    y = frame.to_numpy() @ [1, 2, 3, 4]
+    model = MomentumRegressor().partial_fit(np.empty((0, 4)), []).partial_fit(frame, y)
+    np.testing.assert_allclose(model.partial_fit(frame[list("dcba")], y).coef_, [1, 2, 3, 4])
+
+
+def test_names_that_contradict_are_refused(frame, classifier):
+    with pytest.raises(ValueError, match="contradicts the names"):
+        classifier.predict(frame[list("dcba")], columns=list("abcd"))
+    of_c, of_d = (MomentumRegressor().fit(frame[["a"]], frame[target]) for target in "cd")
+    for call in (lambda: of_c.merge(of_d), lambda: of_c.partial_fit(frame, frame["d"])):
+        with pytest.raises(ValueError, match=r"targets: \('c',\) and \('d',\)"):
+            call()
+
+
+def test_a_frame_of_weights_names_its_features():
+    model = edgecore.prune(pd.DataFrame(np.eye(2), index=["a", "b"]), 0)
+    assert model.predict(pd.DataFrame({"b": [0], "a": [1]})).tolist() == [0]

@@ -222,3 +222,10 @@ def test_a_right_checksum_does_not_excuse_wrong_contents(kind, change, saved):
         assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_wide_rows_that_outgrow_their_deviations_are_refused(saved):
+    with np.load(FIXTURES / "wide-regressor.npz") as file:
+        rewrite(saved, "wide-regressor", rows=file["rows"] * 1e200)
+    with pytest.raises(ValueError, match="not consistent"):
+        edgecore.load(saved)

@@ -148,6 +148,17 @@ def test_a_forgotten_glitch_leaves_no_trace(rng):
         reference.assert_predictions(model.predict(X), X, y, X)
 
 
+@pytest.mark.parametrize(("stuck", "unit"), [(0, 1), (20.1, 1), (0, 1e40)])
+def test_a_sensor_that_stays_stuck_under_forgetting_keeps_a_sane_weight(stuck, unit, rng):
+    X = rng.normal(size=(50, 2)) + np.array([0, stuck])
+    model = MomentumRegressor().fit(X * [1, unit], X @ [1, 2])
+    for _ in range(2600):
+        X = np.c_[rng.normal(size=5), np.full(5, stuck)]
+        model.forget(0.5).partial_fit(X, X @ [1, 2] + 0.01 * rng.normal(size=5))
+        assert np.abs(model.coef_ * [1, unit]).max() < 3
+    assert model.coef_[1] == 0
+
+
 def test_results_do_not_depend_on_the_thread_count(rng, set_threads):
     X, y = log(rng, 150_000, 6)
     quality = rng.random(len(X)) > 0.1
@@ -203,3 +214,10 @@ def test_sizes_past_the_limit_are_refused_before_any_work():
         MomentumRegressor().fit(X, X[:, 0])
     with pytest.raises(ValueError, match="limit is 4,096"):
         MomentumRegressor().fit(X[:, :2], X)
+
+
+def test_a_wide_column_among_the_subnormals_is_named(rng):
+    X, y = log(rng, 5, 40)
+    X[:, 7] *= 1e-315
+    with pytest.raises(ValueError, match="column 7 varies by less than"):
+        MomentumRegressor().fit(X, y)

@@ -21,6 +21,11 @@ cdef enum:
     CORRELATION = 3
     DEPTH = 128  # rows per product, so that a panel of them fits the first-level cache
 
+# Once a sensor sticks and its past is forgotten, its mean's distance, its correlations and its
+# deviation all shrink for ever. Among the subnormals they would stall, and their ratios would
+# make a huge weight, so below this they end at zero.
+cdef double FADED = 1e-290
+
 
 cdef inline index stride_for(index width) noexcept nogil:
     """Pad to the widest vector, but not to a power of two that crowds the cache's sets."""
@@ -105,23 +110,23 @@ cdef class Summary:
         )
         cdef double[:, ::1] block = new_matrix(DEPTH + 1, self.stride)
         cdef const double[:, ::1] rows
-        cdef double* scales = &block[DEPTH, 0]
+        cdef double* stds = &block[DEPTH, 0]
         cdef double factor
         cdef index i, j, filled = 0
         memcpy(result.cells, self.cells, 8 * CORRELATION * self.stride)
         for j in range(self.stride):
-            scales[j] = reciprocal(self.line(STD)[j])
+            stds[j] = self.line(STD)[j] if self.line(STD)[j] > 0 else INFINITY
         for factor, rows in self.parts:
             for i in range(rows.shape[0]):
                 for j in range(self.stride):
-                    block[filled, j] = rows[i, j] * factor * scales[j]
+                    block[filled, j] = rows[i, j] * factor / stds[j]
                 filled += 1
                 if filled == DEPTH:
                     with nogil:
-                        result.add_rows(tiles, &block[0, 0], filled, nothing_ahead(scales))
+                        result.add_rows(tiles, &block[0, 0], filled, nothing_ahead(stds))
                     filled = 0
                     PyErr_CheckSignals()
-        result.add_rows(tiles, &block[0, 0], filled, nothing_ahead(scales))
+        result.add_rows(tiles, &block[0, 0], filled, nothing_ahead(stds))
         result.set_diagonal()
         return result
 
@@ -170,7 +175,7 @@ def join(Summary a, Summary b, bint reuse):
         memcpy(both.cells, a.cells, 8 * STD * a.stride)
     both.count, both.weight = a.count + b.count, a.weight + b.weight
     cdef double root_a = sqrt(keep), root_b = sqrt(share), std, check = both.weight * 0
-    cdef double part_a, part_b, part_gap
+    cdef double std_a, std_b, distance, part_a, part_b, part_gap, value
     cdef index i, j, stride = both.stride
     cdef Scratch scratch
     open_scratch(&scratch, 24 * stride)
@@ -178,12 +183,16 @@ def join(Summary a, Summary b, bint reuse):
     cdef double* from_b = from_a + stride
     cdef double* gap = <double*>memset(from_b + stride, 0, 8 * stride)
     for j in range(both.width):
-        gap[j] = root_a * root_b * join_mean(
+        std_a, std_b = a.line(STD)[j], b.line(STD)[j]
+        distance = join_mean(
             both.line(MEAN) + j, both.line(MEAN_REST) + j,
             b.line(MEAN)[j], b.line(MEAN_REST)[j], keep, share,
         )
-        from_a[j], from_b[j] = root_a * a.line(STD)[j], root_b * b.line(STD)[j]
-        both.line(STD)[j] = length(from_a[j], from_b[j], gap[j])
+        from_a[j], from_b[j], gap[j] = root_a * std_a, root_b * std_b, root_a * root_b * distance
+        std = length(from_a[j], from_b[j], gap[j])
+        if std_b == 0 and fabs(distance) < min(FADED, std * 1e-20):
+            both.line(MEAN)[j], both.line(MEAN_REST)[j] = b.line(MEAN)[j], b.line(MEAN_REST)[j]
+        both.line(STD)[j] = 0 if std_b == 0 and distance == 0 and std < FADED <= std_a else std
         check += both.line(STD)[j] * 0
     try:
         if both.parts is None:
@@ -194,9 +203,9 @@ def join(Summary a, Summary b, bint reuse):
                 line, line_a, line_b = both.row(i), a.row(i), b.row(i)
                 part_a, part_b, part_gap = from_a[i], from_b[i], gap[i]
                 for j in range(i):
-                    line[j] = part_a * from_a[j] * line_a[j] + (
-                        part_b * from_b[j] * line_b[j] + part_gap * gap[j]
-                    )
+                    value = part_b * from_b[j] * line_b[j] + part_gap * gap[j]
+                    value += part_a * from_a[j] * line_a[j]
+                    line[j] = 0 if fabs(value) < FADED else value
             both.set_diagonal()
         else:
             row = new_matrix(1, stride)

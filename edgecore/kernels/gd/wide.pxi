@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport DBL_MIN
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -28,9 +29,12 @@ cdef class Standardised:
     cdef double[:, ::1] factors  # one per row
 
     def __cinit__(self, Summary summary):
-        cdef index filled = 0
+        cdef index j, filled = 0
         cdef double factor
         self.tiles, self.summary, self.size = current_tiles(), summary, summary.count - 1
+        for j in range(summary.width):
+            if 0 < summary.line(STD)[j] < DBL_MIN:
+                raise ValueError(f"column {j} varies by less than {DBL_MIN:.0e}; scale it up")
         self.stride = stride_for(self.size)
         self.factors = zero_matrix(1, self.stride)
         self.parts = <Matrix*>allocate(len(summary.parts) * sizeof(Matrix))
