@@ -1,5 +1,6 @@
 """The `edgecore` command: run one subcommand and turn its outcome into an exit status."""
 
+import io
 import os
 import pkgutil
 import signal
@@ -28,7 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv` (by default the process's own) and return its exit status."""
     # Unwinding, where the default is to die on the spot, removes a half-written output file.
     handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    sys.stderr = sys.stderr or io.StringIO()  # closed: `print` would fall back on standard output
     try:
+        if sys.stdout is None:
+            raise ValueError("standard output is closed; send it to /dev/null instead")
         # Warnings wait, because a run that ends in an error reports only the error.
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)

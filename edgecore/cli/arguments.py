@@ -10,7 +10,6 @@ DECIMAL_MARKS = {"point": ".", "comma": ","}
 QUOTE_RULES = ("plain", "multiline")
 
 _POSITIONS = "if the model or the table has no names: its features, in the model's order"
-_DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".npy", ".safetensors")
 _TABLE = "CSV, TSV, their .gz, Parquet or .npy; - is standard input"
 
 
@@ -49,17 +48,8 @@ def _add_list(parser: ArgumentParser, flag: str, meaning: str) -> None:
     parser.add_argument(flag, type=_names, action="extend", metavar="A,B", help=meaning)
 
 
-def _model_path(text: str) -> str:
-    # A slip of the shell's completion must not put a model in the place of the data.
-    if text == "-" or text.lower().endswith(_DATA_SUFFIXES):
-        raise ArgumentTypeError(f"{text} is no name for a model; use one that ends in .npz")
-    return text
-
-
 def _add_model_output(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", type=_model_path, required=True, metavar="MODEL", help="the .npz to write"
-    )
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the .npz to write")
 
 
 def _add_output(parser: ArgumentParser, what: str) -> None:

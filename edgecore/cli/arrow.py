@@ -11,9 +11,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from edgecore.cli.messages import as_text
+
 
 def from_numpy(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -> pa.Array:
     """Return a vector as an Arrow array, null where `present` is false."""
+    if values.dtype.kind == "S":
+        return from_strings([*map(as_text, values.tolist())])
     if values.dtype.kind not in "iuf":
         return from_strings(values.astype(str).tolist())
     # Arrow has no long double and computes little on half precision.

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _NUMERAL = re.compile(r"[+-]?[.,]?[0-9][0-9.,' ]*(?:[eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,' ])(?:[0-9]{2,3}\1)*[0-9]{3}")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234 is about 1 or about 1000
 _TYPESET = str.maketrans({"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
-_TRUTH = {"true": 1.0, "false": 0.0}
+_TRUTH = {"true": "1", "false": "0"}
 LONGEST_NUMBER = 1100  # every float64 can be written out exactly in fewer characters
 
 
@@ -52,17 +53,21 @@ class Notation:
 
     def number(self, cell: str) -> float:
         """Return the value of `cell`, or NaN if it is no number or could be two."""
+        return float(self._digits(cell))
+
+    def _digits(self, cell: str) -> str:
+        """Return the number in `cell` as Python spells it."""
         cell = _plain(cell)
         if len(cell) > LONGEST_NUMBER:
-            return math.nan
+            return "nan"
         whole, mark, fraction = cell.partition(self.mark)
         if (grouped := _GROUPED.fullmatch(whole)) and (
             self.stated or not _AMBIGUOUS.fullmatch(cell)
         ):
             cell = whole.replace(grouped[1], "") + mark + fraction
         if re.fullmatch(_PLAIN_BY_MARK[self.mark], cell):
-            return float(cell.replace(",", "."))
-        return _TRUTH.get(cell.lower(), math.nan)
+            return cell.replace(",", ".")
+        return _TRUTH.get(cell.lower(), "nan")
 
     def is_foreign(self, cell: str) -> bool:
         """Tell whether `cell` is a number only under another statement of the decimal mark."""
@@ -86,10 +91,20 @@ class Notation:
         values[~plain] = each(column, self.number, ~plain)
         return values
 
-    def value(self, cell: str) -> float | str:
+    def value(self, cell: str) -> float | Decimal | str:
         """Return what to compare `cell` by: 1 equals 1.0, and OK equals ok."""
         number = self.number(cell)
+        if 2**53 <= abs(number) < math.inf:  # float64 would make neighbouring ids equal
+            return Decimal(self._digits(cell))
         return cell.strip().casefold() if math.isnan(number) else number
+
+    def equal(self, column: pa.Array, text: str) -> NDArray[np.bool_]:
+        """Tell which cells have the value of `text`, in the precision that the column has."""
+        value = self.value(text)
+        if pa.types.is_floating(column.type) and not isinstance(value, str):
+            kind = np.float32 if column.type == pa.float32() else np.float64
+            return np.asarray(self.numbers(column) == kind(float(value)))
+        return each(column, lambda cell: self.value(cell) == value)
 
 
 def each(

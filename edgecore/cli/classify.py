@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import edgecore
-from edgecore.cli.messages import listed, quoted, warn
+from edgecore.cli.messages import as_text, listed, quoted, warn
 from edgecore.cli.outputs import check_output
 from edgecore.cli.reading import Reading
 from edgecore.cli.weights import Weights, read_weights
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def prune(args: Namespace) -> None:
     """Run `edgecore prune`."""
-    check_output(args.output, args.weights, args.bias, args.calibration)
+    check_output(args.output, "model", args.weights, args.bias, args.calibration)
     weights, reading = _read_weights(args), Reading.from_args(args)
     names, calibration = reading.features if reading.lists_features else None, None
     if args.calibration:
@@ -38,7 +38,7 @@ def prune(args: Namespace) -> None:
 
 def sweep(args: Namespace) -> None:
     """Run `edgecore sweep`."""
-    check_output(args.plot, args.weights, args.bias, args.table, args.calibration)
+    check_output(args.plot, "plot", args.weights, args.bias, args.table, args.calibration)
     weights, reading = _read_weights(args), Reading.from_args(args)
     if len(reading.target) > 1:
         raise ValueError("--target must name one column, which holds each row's class")
@@ -82,7 +82,7 @@ def _load(
             blocks.append(batch.values[batch.usable])
             labels += [_class_numbers(rows, batch, target, classes) for target in targets]
     rows.require_some()
-    if rows.invalid or rows.skipped:
+    if rows.invalid or rows.skipped or rows.empty:
         warn(f"{rows.table.name}: dropped {rows.dropped}")
     names = rows.names(features) if rows.table.is_named else None
     return names, np.concatenate(blocks), np.concatenate(labels) if labels else None
@@ -94,7 +94,7 @@ def _class_numbers(
     from edgecore.cli.cells import each
 
     meaning, column = rows.table.notation.value, batch.block.columns[target]
-    exact = {str(label): number for number, label in enumerate(classes)}
+    exact = {as_text(label): number for number, label in enumerate(classes)}
     loose = {meaning(label): number for label, number in exact.items()}
     numbers = each(column, lambda cell: exact.get(cell.strip(), loose.get(meaning(cell), -1)))
     if (unknown := batch.usable & (numbers < 0)).any():

@@ -9,6 +9,7 @@ import gzip
 import io
 import os
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import compress, islice
 from typing import Any, BinaryIO, cast
@@ -28,6 +29,9 @@ from edgecore.cli.table import BLOCK_BYTES, Block, Table
 HEAD_CHARACTERS = 1 << 18  # where the header is looked for
 BLOCK_LINES = 50_000  # short lines cost more memory than their characters
 SAMPLE_CELLS = 2000  # how many cells are searched for a decimal comma
+SUMMARY_LINES = 10  # how many of the last lines are searched for a total
+# A number with a point or a comma in it, between semicolons.
+_MARKED = re.compile(r"(?<![^;\n])[^\w;\n.,]*\d*[.,]\d+(?:[eE][+-]?\d+)?[^\w;\n]*(?![^;\n])")
 _SUMMARY = re.compile(r'[ "\t,;|]*(grand )?(total|sum|average|mean)s?[ :"]*[\t,;|]', re.IGNORECASE)
 
 
@@ -48,9 +52,9 @@ class DelimitedTable(Table):
         ]
         head = io.StringIO(self._lines.take(HEAD_CHARACTERS)).readlines()
         header = find_header(name, head, dialects, wanted, reading.header)
-        self._dialect, self._separator = header.dialect, header.dialect["delimiter"]
-        self._blank = f" \t\n{self._separator}"
-        self._empty_row = re.compile(f'\n[ \t"{self._separator}]*\n')
+        self._dialect, self.separator = header.dialect, header.dialect["delimiter"]
+        self._blank = f" \t\n{self.separator}"
+        self._empty_row = re.compile(f'\n[ \t"{self.separator}]*\n')
         self._lines.put_back("".join(head[header.end :]))
         size = os.path.getsize(name) if os.path.isfile(name) else None
         self.unit = "B" if size else " lines"
@@ -65,30 +69,48 @@ class DelimitedTable(Table):
         # Either the header or the rows may end in a separator; the rows must agree on it.
         named = _filled(header.cells)
         self._width = len(first) if _filled(first) <= named <= len(first) else len(header.cells)
-        if reading.decimal:
+        self._mark_is_open = False  # no number between semicolons has shown the decimal mark yet
+        if reading.decimal and reading.separator in ("", self.separator):
             self.notation = Notation(DECIMAL_MARKS[reading.decimal], stated=True)
         else:
             later = (cell for row in rows for cell in row)
             sampled = [*first[:SAMPLE_CELLS], *islice(later, SAMPLE_CELLS)]
-            self.notation = Notation.of(sampled, self._separator)
+            self.notation = Notation.of(sampled, self.separator)
+            if self.separator == ";" and self.notation.mark == ".":
+                self._mark_is_open = not any(map(_MARKED.match, sampled))
 
     def blocks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Block]:
         strings = dict.fromkeys([*numbers, *texts] or [0], pa.string())
         converted = strings | dict.fromkeys(set(numbers) - set(texts), pa.float64())
+        empty: list[int] = []  # they count only once a row follows them
         while (taken := self._take()) is not None:
             text, lines = taken
             places: Sequence[int] = lines
             columns = self._parse(text, converted, len(places))
+            if self._mark_is_open and (columns is None or set(numbers) & set(texts)):
+                columns = (
+                    self._parse(text, converted, len(places)) if self._settle(text) else columns
+                )
             if columns is None:
-                full, places = self._without_empty_rows(text, lines)
+                full, places, bare = self._without_empty_rows(text, lines)
                 columns = self._parse(full, converted, len(places)) if full != text else None
                 columns = columns or self._parse(full, strings, len(places))
-            if columns is None:
-                rows = self._checked_records(text, lines.start)
-                places = [row.line for row in rows]
-                columns = {i: arrow.from_strings([row.cells[i] for row in rows]) for i in strings}
+                if columns is None:
+                    rows, bare = self._checked_records(text, lines.start)
+                    places = [row.line for row in rows]
+                    columns = {i: arrow.from_strings([r.cells[i] for r in rows]) for i in strings}
+                empty += bare
             if places:
-                yield Block(columns, places, self._file.tell() if self.size else lines.stop)
+                progress = self._file.tell() if self.size else lines.stop
+                passed = bisect(empty, places[-1])
+                yield Block(columns, places, progress, empty[:passed])
+                del empty[:passed]
+
+    def _settle(self, text: str) -> bool:
+        """Judge the decimal mark by `text`, and tell whether it had any number to judge by."""
+        cells = [match[0] for match in islice(_MARKED.finditer(text), SAMPLE_CELLS)]
+        self.notation, self._mark_is_open = Notation.of(cells, self.separator), not cells
+        return bool(cells)
 
     def _take(self) -> tuple[str, range] | None:
         """Return the next block of lines and their numbers. The last block loses its footer."""
@@ -99,21 +121,28 @@ class DelimitedTable(Table):
             return text, range(first, self._lines.number)
         lines = io.StringIO(text + following).readlines()
         ends = (end for end in range(len(lines), 0, -1) if lines[end - 1].strip(self._blank))
-        kept = lines[: next(islice(ends, min(max(self._footer, 0), len(lines)), None), 0)]
-        if self._footer < 0 and kept and _SUMMARY.match(kept[-1]):
-            raise self._lines.error(
-                first + len(kept) - 1,
-                "this looks like a summary of the rows above; pass --footer 1 to skip it "
-                "(or the number of such lines), or --footer 0 if it is a row",
-            )
-        return ("".join(kept), range(first, first + len(kept))) if kept else None
+        footer = min(max(self._footer, 0), len(lines))
+        last = list(islice(ends, footer, footer + SUMMARY_LINES))
+        for count, end in reversed(list(enumerate(last, footer + 1))):
+            if self._footer and _SUMMARY.match(lines[end - 1]):
+                raise self._lines.error(
+                    first + end - 1,
+                    f"this looks like a summary of the rows above; pass --footer {count} to skip "
+                    "it and all below it, or --footer 0 if every line is a row",
+                )
+        return ("".join(lines[: last[0]]), range(first, first + last[0])) if last else None
 
-    def _without_empty_rows(self, text: str, numbers: range) -> tuple[str, Sequence[int]]:
+    def _without_empty_rows(
+        self, text: str, numbers: range
+    ) -> tuple[str, Sequence[int], list[int]]:
+        """Return the filled lines, their numbers, and the numbers of lines of bare separators."""
         if self._width == 1 or not self._empty_row.search("\n" + text):
-            return text, numbers
-        lines = text.split("\n")
+            return text, numbers, []
+        lines = text.split("\n")[:-1]
         filled = [bool(line.strip(self._blank)) for line in lines]
-        return "\n".join([*compress(lines, filled), ""]), [*compress(numbers, filled)]
+        each = zip(numbers, lines, filled, strict=True)
+        bare = [number for number, line, full in each if not full and self.separator in line]
+        return "\n".join([*compress(lines, filled), ""]), [*compress(numbers, filled)], bare
 
     def _parse(
         self, text: str, types: dict[int, pa.DataType], count: int
@@ -129,7 +158,7 @@ class DelimitedTable(Table):
                     block_size=max(1 << 20, min(1000 * self._width, 1 << 30)),
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self._separator,
+                    delimiter=self.separator,
                     quote_char=self._quotes != "plain" and '"',
                     newlines_in_values='"' in text,
                 ),
@@ -138,7 +167,8 @@ class DelimitedTable(Table):
                     include_columns=[*names],
                     null_values=[""],
                     check_utf8=False,
-                    decimal_point=self.notation.mark,
+                    # While the mark is open, only whole numbers get through.
+                    decimal_point=";" if self._mark_is_open else self.notation.mark,
                 ),
             )
         except pa.ArrowInvalid:
@@ -153,23 +183,26 @@ class DelimitedTable(Table):
             return None
         return dict(zip(types, columns, strict=True))
 
-    def _checked_records(self, text: str, first: int) -> list[Record]:
-        rows = []
+    def _checked_records(self, text: str, first: int) -> tuple[list[Record], list[int]]:
+        """Return the rows, and the numbers of the lines of bare separators."""
+        rows, bare = [], []
         for record in self._lines.records(text, first, self._dialect):
             if len(record.source) > 1 and not self._quotes:
                 self._check_quotes(record)
             if not _filled(record.cells):
                 if self._width == 1:  # here an empty row may as well be a missing reading
                     rows.append(record._replace(cells=[""]))
+                elif len(record.cells) > 1:
+                    bare.append(record.line)
             elif len(record.cells) == self._width:
                 rows.append(record)
             else:
                 raise self._ragged(record)
-        return rows
+        return rows, bare
 
     def _check_quotes(self, record: Record) -> None:
         """Refuse a cell of several lines if they could be rows between two stray quotes."""
-        first, *others = (line.split(self._separator) for line in record.source)
+        first, *others = (line.split(self.separator) for line in record.source)
         if len(first) >= self._width and any(
             len(cells) >= self._width and any(map(is_numeral, cells)) for cells in others
         ):
@@ -183,7 +216,7 @@ class DelimitedTable(Table):
         message = f"{counted(len(record.cells), 'cell')}, but the table has {self._width} columns"
         if len(record.source) > 1:
             message += "; if a stray quote has joined several lines, pass --quotes plain"
-        elif self._separator == "," and len(record.cells) > self._width:
+        elif self.separator == "," and len(record.cells) > self._width:
             message += "; a cell that holds a comma, decimal or not, must be in quotes"
         return self._lines.error(record.line, message)
 

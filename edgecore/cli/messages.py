@@ -23,6 +23,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def as_text(label: object) -> str:
+    """Return a class label or a cell as text. NumPy files may hold them as bytes."""
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
 def quoted(text: str) -> str:
     """Return `text` in double quotes, cut short if it is long."""
     return f'"{text[:LONGEST_QUOTE]}{"..." * (len(text) > LONGEST_QUOTE)}"'

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import edgecore
-from edgecore.cli.messages import counted, listed, name_key, printable
+from edgecore.cli.messages import as_text, counted, listed, name_key, printable
 from edgecore.cli.outputs import check_output, is_among, locked, open_output
-from edgecore.cli.reading import Reading, remembered
+from edgecore.cli.reading import Reading, remember, remembered, target_names, union
 
 SETTINGS = ("learning_rate", "momentum", "l2", "n_iter")
 
@@ -25,29 +25,42 @@ def load_regressor(path: str) -> edgecore.MomentumRegressor:
 
 def merge(args: Namespace) -> None:
     """Run `edgecore merge`."""
+    check_output(args.output, "model")
     first, *others = paths = [args.first, *args.others]
     for position, path in enumerate(paths):
         if is_among(path, *paths[:position]):
             raise ValueError(f"{path} is named twice, so its rows would count twice")
     with locked(args.output) if is_among(args.output, *paths) else nullcontext():
         merged = load_regressor(first)
-        target = _reading(first, merged).target
+        stored, target = remembered(first, merged), target_names(first, merged)
         for path in others:
             model = load_regressor(path)
-            own = _reading(path, model).target
-            if own and target and [*map(name_key, own)] != [*map(name_key, target)]:
-                raise ValueError(f"{path} predicts {listed(own)}, but {first} {listed(target)}")
+            options, own = remembered(path, model), target_names(path, model)
+            # `merge` itself puts targets in order, but only those that were named in Python.
+            order = (
+                sorted if all(getattr(m, "target_names_", ()) for m in (merged, model)) else list
+            )
+            if own and target and order(map(name_key, own)) != order(map(name_key, target)):
+                raise ValueError(
+                    f"{path} predicts {listed(own)}, but those before it {listed(target)}"
+                )
+            target = target or own
+            if stored or options:
+                missing = union(stored.get("missing", []), options.get("missing", []))
+                stored = (stored or options) | {"missing": missing}
             try:
                 merged = merged.merge(model)
             except ValueError as error:
                 raise ValueError(f"{path} cannot be merged with {first}: {error}") from None
+        if stored:
+            remember(merged, stored | {"target": target})
         merged.save(args.output)
     print(f"merged {counted(len(paths), 'model')}, of {counted(merged.rows_used_, 'row')} in all")
 
 
 def export(args: Namespace) -> None:
     """Run `edgecore export`."""
-    check_output(args.output, args.model)
+    check_output(args.output, "C header", args.model)
     stem = Path(args.model if args.output == "-" else args.output).stem
     name = args.name or re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"[^A-Za-z0-9]+", "_", stem))
     header = edgecore.load(args.model).export_c(name)
@@ -70,15 +83,11 @@ def info(args: Namespace) -> None:
     print("\n".join(printable(f"{label}: {fact}") for label, fact in facts.items()))
 
 
-def _reading(path: str, model: edgecore.MomentumRegressor) -> Reading:
-    return Reading(**remembered(path, model.metadata_))
-
-
 def _classifier_facts(model: edgecore.PrunedClassifier) -> dict[str, str]:
     names = model.feature_names_in_
     return {
         "model": "pruned classifier",
-        "classes": f"{len(model.classes_):,} ({listed([*map(str, model.classes_.tolist())])})",
+        "classes": f"{len(model.classes_):,} ({listed([*map(as_text, model.classes_.tolist())])})",
         "features": f"{model.n_features_in_:,}, of which {len(model.kept_):,} are kept",
         "kept": ", ".join(names[index] if names else str(index) for index in model.kept_),
         "probabilities": "yes" if model.has_probabilities_ else "no",
@@ -92,7 +101,7 @@ def _regressor_facts(path: str, model: edgecore.MomentumRegressor) -> dict[str, 
         "rows": f"{model.rows_used_:,} used, {model.rows_dropped_:,} dropped",
         "settings": ", ".join(f"{name}={settings[name]}" for name in SETTINGS),
     }
-    if flags := _reading(path, model).flags:
+    if flags := Reading(**remembered(path, model)).flags:
         facts["fitted with"] = flags
     if model.rows_used_:
         names = getattr(model, "feature_names_in_", range(model.n_features_in_))

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +11,9 @@ from numpy.typing import NDArray
 import edgecore
 from edgecore.arrays import NotFiniteError
 from edgecore.cli import arrow
-from edgecore.cli.messages import warn
+from edgecore.cli.messages import as_text, counted, warn
 from edgecore.cli.outputs import check_output, open_output
-from edgecore.cli.reading import Reading, remembered
+from edgecore.cli.reading import Reading, remembered, target_names
 from edgecore.cli.rows import Batch, Rows, open_rows
 from edgecore.cli.writing import CsvWriter
 
@@ -34,11 +33,7 @@ class Job(NamedTuple):
 
 def predict(args: Namespace) -> None:
     """Run `edgecore predict`."""
-    check_output(args.output, args.model, args.table)
-    if Path(args.output).suffix.lower() in (".gz", ".tsv", ".parquet", ".npy", ".npz", ".xlsx"):
-        raise ValueError(
-            f"{args.output}: predict writes plain CSV; choose a name that ends in .csv"
-        )
+    check_output(args.output, "CSV file", args.model, args.table)
     model = edgecore.load(args.model)
     if isinstance(model, edgecore.PrunedClassifier):
         job = _classifying(model, args.proba)
@@ -55,7 +50,7 @@ def predict(args: Namespace) -> None:
         with open_output(args.output) as file:
             writer = CsvWriter(file, [*rows.names(copied), *job.headings])
             step = max(RESULT_CELLS // len(job.headings), 1)
-            for batch in rows.batches(columns, copied):
+            for batch in rows.batches(columns, copied, keep_empty=reading.skip_missing):
                 for start in range(0, len(batch.usable), step):
                     part = slice(start, start + step)
                     kept = [batch.block.columns[index][part] for index in copied]
@@ -63,6 +58,11 @@ def predict(args: Namespace) -> None:
             writer.finish()
     if rows.invalid or rows.skipped:
         warn(f"no prediction for {rows.dropped}")
+    if rows.empty:
+        warn(
+            f"passed over {counted(rows.empty, 'empty row')}, the first on line "
+            f"{rows.first_empty}; pass --skip-missing to give each a blank prediction"
+        )
 
 
 def _answers(job: Job, rows: Rows, batch: Batch, part: slice) -> list[pa.Array]:
@@ -88,13 +88,16 @@ def _classifying(model: edgecore.PrunedClassifier, proba: bool) -> Job:
         labels = model.predict(X, columns=kept)
         return [labels, *model.predict_proba(X, columns=kept).T] if proba else [labels]
 
-    headings = ["prediction", *(f"p_{label}" for label in model.classes_.tolist() if proba)]
+    headings = [
+        "prediction",
+        *(f"p_{as_text(label)}" for label in model.classes_.tolist() if proba),
+    ]
     return Job(model.feature_names_in_, kept, headings, answer, {})
 
 
 def _regressing(model: edgecore.MomentumRegressor, path: str) -> Job:
-    stored = remembered(path, model.metadata_)
-    count, targets = np.size(model.intercept_), stored.get("target", [])
+    stored = remembered(path, model)
+    count, targets = np.size(model.intercept_), target_names(path, model)
     labels = targets if len(targets) == count else range(count)
     headings = ["prediction"] if count == 1 else [f"prediction_{label}" for label in labels]
     names = getattr(model, "feature_names_in_", None)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+import edgecore
 from edgecore.cli.arguments import DECIMAL_MARKS, QUOTE_RULES
 
 METADATA_KEY = "reading"
@@ -26,12 +27,17 @@ class Reading:
     encoding: str = "utf-8-sig"
     decimal: str = ""
     quotes: str = ""
+    separator: str = ""  # no flag: a remembered `decimal` holds only between these
 
     @classmethod
     def from_args(cls, args: Namespace, remembered: Mapping[str, Any] | None = None) -> "Reading":
         """Return the remembered options, overridden by the flags that were given."""
-        given = {f.name: getattr(args, f.name, None) for f in fields(cls)}
-        return cls(**{**(remembered or {}), **{k: v for k, v in given.items() if v is not None}})
+        stored = dict(remembered or {})
+        given = {f.name: v for f in fields(cls) if (v := getattr(args, f.name, None)) is not None}
+        if "decimal" in given or not stored.get("separator"):
+            stored.update(decimal="", separator="")
+        given["missing"] = union(stored.get("missing", []), given.get("missing", []))
+        return cls(**{**stored, **given})
 
     @property
     def conditions(self) -> list[tuple[str, str]]:
@@ -55,19 +61,34 @@ class Reading:
         words, defaults = [], asdict(Reading())
         for key, value in asdict(self).items():
             flag = "--" + key.replace("_", "-")
-            if value != defaults[key]:
+            if value != defaults[key] and key != "separator":
                 for item in value if isinstance(value, list) else [value]:
                     words += [flag] if item is True else [flag, str(item)]
         return shlex.join(words)
 
-    def to_metadata(self) -> dict[str, Any]:
-        """Return what a model's `metadata_` holds for `remembered` to find."""
-        return {METADATA_KEY: asdict(self)}
+    def to_stored(self, separator: str) -> dict[str, Any]:
+        """Return what to remember of a table with this separator."""
+        return {**asdict(self), "separator": separator}
 
 
-def remembered(path: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
+def union(first: list[str], second: list[str]) -> list[str]:
+    """Return the items of both lists, in order and each once."""
+    return list(dict.fromkeys([*first, *second]))
+
+
+def remember(model: "edgecore.MomentumRegressor", options: dict[str, Any]) -> None:
+    """Store options in `model` for `remembered` to find."""
+    model.metadata_ = {**model.metadata_, METADATA_KEY: options}
+
+
+def target_names(path: str, model: "edgecore.MomentumRegressor") -> list[str]:
+    """Return what the model from `path` predicts, as named to `fit` or else in Python."""
+    return list(remembered(path, model).get("target") or getattr(model, "target_names_", ()) or ())
+
+
+def remembered(path: str, model: "edgecore.MomentumRegressor") -> dict[str, Any]:
     """Return the options stored in the model from `path`, checked, since anyone can write one."""
-    stored = metadata.get(METADATA_KEY, {})
+    stored = model.metadata_.get(METADATA_KEY, {})
     defaults = asdict(Reading())
     if not (
         isinstance(stored, dict)

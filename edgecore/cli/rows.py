@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from edgecore.cli.cells import each
 from edgecore.cli.delimited import DelimitedTable
 from edgecore.cli.header import Wanted
 from edgecore.cli.messages import counted, listed, name_key, quoted
+from edgecore.cli.outputs import standard_input
 from edgecore.cli.reading import Reading
 from edgecore.cli.table import Block, Table
 
@@ -42,6 +44,8 @@ class Rows:
     used: int = 0
     invalid: int = 0
     skipped: int = 0
+    empty: int = 0
+    first_empty: int = 0
 
     def find(self, names: Sequence[str]) -> list[int]:
         """Return the indices of the columns called `names`."""
@@ -93,17 +97,35 @@ class Rows:
         given = set(map(name_key, self.reading.features))
         if self.reading.lists_features and given != set(map(name_key, names)):
             raise ValueError(f"drop --features: the model finds {listed(names)} by their names")
-        return self.find([names[index] for index in needed])
+        wanted = [names[index] for index in needed]
+        alike = Counter(map(name_key, [*names, *self.reading.target]))
+        for name in (*wanted, *self.reading.target):
+            found = self.table.columns[self.table.find(name)]
+            if alike[name_key(name)] > 1 and found != " ".join(name.split()):
+                raise ValueError(
+                    f"{self.table.name} has no column {quoted(name)}, and {quoted(found)} cannot "
+                    "stand for it: the model has names that differ only in case"
+                )
+        return self.find(wanted)
 
-    def batches(self, columns: Sequence[int], texts: Sequence[int] = ()) -> Iterator[Batch]:
-        """Yield `columns` as numbers; `texts` are left in each block as they were written."""
-        table, meaning = self.table, self.table.notation.value
-        conditions = [(table.find(name), meaning(value)) for name, value in self.reading.conditions]
+    def batches(
+        self, columns: Sequence[int], texts: Sequence[int] = (), keep_empty: bool = False
+    ) -> Iterator[Batch]:
+        """Yield `columns` as numbers; `texts` are left in each block as they were written.
+
+        Empty rows are counted and left out, unless `keep_empty` makes them rows of missing cells.
+        """
+        table = self.table
+        conditions = [(table.find(name), value) for name, value in self.reading.conditions]
         with _progress(table) as show:
-            for block in table.blocks(columns, [*texts, *(index for index, _ in conditions)]):
+            for read in table.blocks(columns, [*texts, *(index for index, _ in conditions)]):
+                block = read.with_empty_rows() if keep_empty and read.empty else read
+                if block.empty:
+                    self.empty += len(block.empty)
+                    self.first_empty = self.first_empty or block.empty[0]
                 valid = np.ones(len(block.places), bool)
                 for index, value in conditions:
-                    valid &= each(block.columns[index], lambda c: meaning(c) == value)  # noqa: B023
+                    valid &= table.notation.equal(block.columns[index], value)
                 usable = valid.copy()
                 values = np.empty((len(valid), len(columns)), order="F")
                 for position, index in enumerate(columns):
@@ -162,9 +184,13 @@ class Rows:
     @property
     def dropped(self) -> str:
         """How many rows were not usable, and why."""
-        reasons = {"not valid": self.invalid, "with missing values": self.skipped}
+        reasons = {
+            "not valid": self.invalid,
+            "with missing values": self.skipped,
+            "empty": self.empty,
+        }
         why = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
-        return counted(self.invalid + self.skipped, "row") + (f" ({why})" if why else "")
+        return counted(sum(reasons.values()), "row") + (f" ({why})" if why else "")
 
     def require_some(self) -> None:
         """Refuse a table that had no usable row."""
@@ -195,7 +221,7 @@ def open_rows(
     with ExitStack() as stack:
         table: Table
         if path == "-":
-            table = DelimitedTable("standard input", sys.stdin.buffer, reading, wanted)
+            table = DelimitedTable("standard input", standard_input(), reading, wanted)
         elif suffix == ".npy":
             table = ArrayTable(path)
         elif suffix in (".parquet", ".pq"):

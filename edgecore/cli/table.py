@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from edgecore.cli import arrow
 from edgecore.cli.cells import Notation
 from edgecore.cli.messages import listed, name_key, quoted
 
@@ -19,6 +21,15 @@ class Block(NamedTuple):
     columns: dict[int, pa.Array]
     places: Sequence[int]  # each row's number, as messages give it
     progress: int  # how much of the table's `size` has been read
+    empty: Sequence[int] = ()  # the places of rows of bare separators, which are left out
+
+    def with_empty_rows(self) -> "Block":
+        """Return the block with those rows back in their places, as nulls."""
+        places = np.concatenate([self.places, self.empty])
+        order = places.argsort()
+        spread = arrow.from_numpy(order, order < len(self.places))
+        columns = {index: column.take(spread) for index, column in self.columns.items()}
+        return Block(columns, places[order].tolist(), self.progress)
 
 
 class Table(ABC):
@@ -27,6 +38,7 @@ class Table(ABC):
     place = "row"  # what `Block.places` counts
     unit = " rows"  # what `size` counts
     notation = Notation()
+    separator = ""
 
     def __init__(self, name: str, columns: Sequence[str] | int, size: int | None) -> None:
         self.name, self.size = name, size

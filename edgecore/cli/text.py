@@ -15,6 +15,7 @@ import edgecore
 from edgecore._gd import MAX_ITERATIONS
 from edgecore.arrays import NotFiniteError
 from edgecore.cli.messages import counted, quoted
+from edgecore.cli.outputs import standard_input
 
 Floats = NDArray[np.float64]
 
@@ -198,6 +199,6 @@ def fit_predict(args: Namespace) -> None:
 
 def _read(path: str) -> bytes:
     if path == "-":
-        return sys.stdin.buffer.read()
+        return standard_input().read()
     with open(path, "rb") as file:
         return file.read()

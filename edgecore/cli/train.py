@@ -4,16 +4,16 @@ from argparse import Namespace
 from dataclasses import replace
 
 import edgecore
-from edgecore.cli.messages import counted, listed
+from edgecore.cli.messages import counted, listed, name_key
 from edgecore.cli.models import SETTINGS, load_regressor
 from edgecore.cli.outputs import check_output, locked
-from edgecore.cli.reading import Reading, remembered
+from edgecore.cli.reading import Reading, remember, remembered, target_names
 from edgecore.cli.rows import Rows, open_rows
 
 
 def fit(args: Namespace) -> None:
     """Run `edgecore fit`."""
-    check_output(args.output, args.table)
+    check_output(args.output, "model", args.table)
     reading = Reading.from_args(args)
     settings = {name: getattr(args, name) for name in SETTINGS if getattr(args, name) is not None}
     model = edgecore.MomentumRegressor(**settings)
@@ -27,7 +27,7 @@ def fit(args: Namespace) -> None:
         _train(model, rows, features, names)
     rows.require_some()
     # `update` goes by the model's own names, so a column added later does not join `all`.
-    model.metadata_ = replace(reading, features=[], ignore=[]).to_metadata()
+    remember(model, replace(reading, features=[], ignore=[]).to_stored(rows.table.separator))
     _finish(model, args.output)
     print(f"fitted {listed(reading.target)} from {listed(names)}")
     print(_report(rows))
@@ -37,8 +37,11 @@ def update(args: Namespace) -> None:
     """Run `edgecore update`."""
     with locked(args.model):
         model = load_regressor(args.model)
-        stored = remembered(args.model, model.metadata_)
-        reading = Reading.from_args(args, stored)
+        stored, known = remembered(args.model, model), target_names(args.model, model)
+        given = args.target or known
+        if known and sorted(map(name_key, given)) != sorted(map(name_key, known)):
+            raise ValueError(f"{args.model} predicts {listed(known)}, not {listed(given)}")
+        reading = replace(Reading.from_args(args, stored), target=known or given)
         if not reading.target:
             raise ValueError(f"{args.model} does not know its target column; pass --target")
         names = getattr(model, "feature_names_in_", None)
@@ -49,8 +52,8 @@ def update(args: Namespace) -> None:
             if args.forget is not None:
                 model.forget(args.forget)
             _train(model, rows, features, names)
-        if not stored:
-            model.metadata_ = {**model.metadata_, **reading.to_metadata()}
+        lasting = {"target": reading.target, "missing": reading.missing}
+        remember(model, (stored or reading.to_stored(rows.table.separator)) | lasting)
         _finish(model, args.model)
     print(_report(rows))
 

@@ -1,5 +1,6 @@
 """A classifier's weights from `.safetensors`, `.npz` and `.npy` files."""
 
+import math
 import re
 import zipfile
 import zlib
@@ -93,8 +94,11 @@ def _choose(path: str, tensors: _Tensors, name: str | None) -> str:
     matrices = [key for key, shape in tensors.shapes.items() if len(shape) == 2 and all(shape)]
     if not matrices:
         raise ValueError(f"{path} holds no matrix of weights")
-    if name is None and len(matrices) == 1:
-        return matrices[0]
+    # A bias that was saved as a row or a column is no rival to its weights.
+    biases = set().union(*map(_bias_names, matrices))
+    rivals = [key for key in matrices if key.lower() not in biases]
+    if name is None and len(rivals) == 1:
+        return rivals[0]
     for key in (name, f"{name}.weight"):
         if key in matrices:
             return key
@@ -102,32 +106,55 @@ def _choose(path: str, tensors: _Tensors, name: str | None) -> str:
     raise ValueError(f"{path} holds {problem}; pass --tensor with one of {listed(matrices)}")
 
 
+def _layer(weight: str) -> str:
+    return weight[: max(weight.rfind("."), weight.rfind("/")) + 1]
+
+
+def _bias_names(weight: str) -> set[str]:
+    """Return the usual names of the bias of `weight`, in lower case."""
+    names = [_WEIGHT_NAME.sub(word, weight) for word in ("bias", "b", "intercept")]
+    return {name.lower() for name in (*names, f"{_layer(weight)}bias")} - {weight.lower()}
+
+
+def _could_be_bias(shape: tuple[int, ...], matrix: tuple[int, ...]) -> bool:
+    size = math.prod(shape)
+    return size in matrix and shape in ((), (size,), (1, size), (size, 1))
+
+
 def _find_bias(path: str, tensors: _Tensors, weight: str, name: str | None) -> NDArray[Any] | None:
     if name == "none":
         return None
+    matrix = tensors.shapes[weight]
     if name is not None and name.lower().endswith(".npy"):
-        return _numeric(name, "the bias", load_array(name)).ravel()
+        return _as_bias(name, "the bias", load_array(name), matrix)
     if name is None:
-        layer = weight[: max(weight.rfind("."), weight.rfind("/")) + 1]
         beside = [
             key
             for key, shape in tensors.shapes.items()
-            if key.startswith(layer)
-            and key not in _CLASS_NAMES
-            and len(shape) < 2
-            and (shape or (1,))[0] in tensors.shapes[weight]
+            if key.startswith(_layer(weight))
+            and key not in (weight, *_CLASS_NAMES)
+            and _could_be_bias(shape, matrix)
         ]
-        if not beside:
-            return None
-        usual = {_WEIGHT_NAME.sub(word, weight).lower() for word in ("bias", "b", "intercept")}
-        name = next((key for key in beside if key.lower() in {*usual, f"{layer}bias"}), None)
-        if name is None:
+        usual = _bias_names(weight)
+        name = next((key for key in (*beside, *tensors.shapes) if key.lower() in usual), None)
+        if name is None and beside:
             raise ValueError(
                 f"{path}: is the bias one of {listed(beside)}? Pass --bias NAME or --bias none"
             )
+        if name is None:
+            return None
     if name not in tensors.shapes:
         raise ValueError(f"{path} holds no {quoted(name)}, only {listed([*tensors.shapes])}")
-    return _numeric(path, name, tensors.load(name)).ravel()
+    return _as_bias(path, name, tensors.load(name), matrix)
+
+
+def _as_bias(path: str, name: str, array: NDArray[Any], matrix: tuple[int, ...]) -> NDArray[Any]:
+    if not _could_be_bias(array.shape, matrix):
+        raise ValueError(
+            f"{path}: {name} has shape {array.shape}, which is not one number for each class of "
+            f"weights of shape {matrix}; pass --bias NAME or --bias none"
+        )
+    return _numeric(path, name, array).ravel()
 
 
 def _numeric(path: str, name: str, array: NDArray[Any]) -> NDArray[np.float64]:

@@ -151,3 +151,28 @@ def test_sweep_plots(shell, weights):
     pytest.importorskip("matplotlib")
     shell("sweep w.npz data.csv --target label --plot curve.png")
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (3, 1)])
+def test_a_bias_may_be_a_row_or_a_column(shell, shape):
+    np.savez("w.npz", weight=W, bias=BIAS.reshape(shape))
+    shell("prune w.npz --ratio 0.5 -o m.npz")
+    assert_is_the_pruned_model("m.npz")
+
+
+@pytest.mark.parametrize("shape", [(), (5,), (2, 2), (1, 1, 3)])
+def test_a_bias_of_another_shape_is_refused(shell, shape):
+    np.savez("w.npz", weight=W, bias=np.ones(shape))
+    command = "prune w.npz --ratio 0.5 --rows features -o m.npz"
+    assert f"bias has shape {shape}" in shell.fails(command)
+    assert "no bias" in shell(f"{command} --bias none")
+
+
+def test_classes_saved_as_bytes_are_text(shell):
+    names = np.array(["x", "y", "é"])
+    np.savez("w.npz", W=W, b=BIAS, classes=np.char.encode(names, "utf-8"))
+    shell("prune w.npz --ratio 0 -o m.npz")
+    out = shell("predict m.npz - --proba", "a,b,c,d\n0,0,0,0\n")
+    assert out.startswith("prediction,p_x,p_y,p_é\né,")
+    assert '"x", "y", "é"' in shell("info m.npz")
+    shell("sweep w.npz - --target label", "label,a,b,c,d\nx,0,0,0,0\n")

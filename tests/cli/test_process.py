@@ -66,7 +66,7 @@ def test_a_bad_cpu_name_is_one_line():
         ("", "required: COMMAND"),
         ("train", "invalid choice"),
         ("prune w.npy -o m.npz", "--ratio (see edgecore prune --help)"),
-        ("fit a.csv -o b.csv", "b.csv is no name for a model"),
+        ("merge a.npz b.npz -o b.csv", "b.csv is no name for a model"),
         ("fit-predict nowhere.txt", "nowhere.txt: No such file"),
         ("info nowhere.npz", "nowhere.npz: No such file"),
         ("export m.npz -o nowhere/m.h", "its folder does not exist"),
@@ -153,3 +153,21 @@ def test_the_manual_s_sessions_print_what_it_shows(shell):
     for step in steps:
         command, *shown = step.split("\n")
         assert shell(command).splitlines() == shown
+
+
+@pytest.mark.parametrize(
+    ("stream", "command", "message"),
+    [
+        ("stdin", "fit-predict", "standard input is closed"),
+        ("stdin", "predict model.npz -", "standard input is closed"),
+        ("stdout", "info", "standard output is closed"),
+        ("stderr", "info nowhere.npz", ""),
+    ],
+)
+def test_a_closed_stream_is_no_traceback(line_model, capsys, stream, command, message):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        assert main(command.split()) == 2
+    out, err = capsys.readouterr()
+    assert not out
+    assert message in err

@@ -40,8 +40,8 @@ SAME = {
     "title": "Sensor 7, roof\n,,,\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "wrapped heading": CLEAN.replace("time", '"local\ntime"'),
-    "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
-    "bare separators": CLEAN.replace("ok\n", "ok\n,,,\n"),
+    "blank lines": CLEAN.replace("\n", "\n\n  \n"),
+    "empty rows at the end": CLEAN + ",,,\n" * 50 + '"","","",""\n',
     "separator ends the rows": CLEAN.replace("ok\n", "ok,\n"),
     "separator ends the header": CLEAN.replace("note", "note,"),
     "note of several lines": CLEAN.replace("ok", '"cleaned,\n\nthen ""reset"""'),
@@ -70,6 +70,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(shell, name):
         (CLEAN.replace("4,ok", '4,"x'), "line 4: a quote is never closed", "--quotes plain"),
         (CLEAN.replace("2,ok", '2,"x\n1,2,3,4"'), "line 2: a quote", "--quotes multiline"),
         (CLEAN + "Total,1200.5,6.25,\n", "line 5: this looks like a summary", "--footer 1"),
+        (CLEAN + "Total,1,6,\nn,3,3,\n", "line 5: this looks like a summary", "--footer 2"),
         ("0,1,2,3\n" + CLEAN, "line 1 looks like data", "--header 2"),
         (CLEAN.replace("25,ok", "25,°").encode("cp1252"), "line 3", "--encoding cp1252"),
         (CLEAN.encode("utf-16"), "line 1", "--encoding utf-16"),
@@ -177,3 +178,66 @@ def test_a_damaged_or_foreign_file_is_named(shell, name, content):
 def test_an_endless_line_is_refused(shell, monkeypatch):
     monkeypatch.setattr("edgecore.cli.lines.LONGEST_LINE", 1 << 17)
     assert "line 2: the line is longer" in shell.fails("predict model.npz -", "a,b\n" + "1" * 10**6)
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("note", ["ok", '"two\n,,,\nlines"'])
+@pytest.mark.parametrize("row", [",,,", " , ,", '"","","",""'])
+def test_an_empty_row_is_never_passed_over_in_silence(shell, row, note):
+    text = CLEAN.replace("\n", f"\n{row}\n\n").replace("4,ok", f"4,{note}")
+    assert predictions(shell("predict model.npz -", text)) == ANSWERS
+    assert "passed over 3 empty rows, the first on line 2" in shell.err
+    lines = shell("predict model.npz - --skip-missing --copy time", text).splitlines()[1:]
+    assert lines[::2] == [","] * 3
+    assert [line[:5] for line in lines[1::2]] == ["09:00", "10:00", "11:00"]
+    assert [float(line[6:]) for line in lines[1::2]] == ANSWERS
+
+
+def test_training_counts_empty_rows_and_gives_the_same_model(shell):
+    text = "a,b,y\n0,0,1\n,,\n1,0,3\n\n0,1,4\n1,1,6\n,,\n"
+    report = "used 4 rows, dropped 1 row (1 empty)"
+    assert report in shell("fit - --features a,b --target y -o m.npz", text)
+    assert shell("info m.npz") == shell("info model.npz")
+    assert report in shell("update m.npz -", text)
+
+
+@pytest.mark.parametrize("flags", ["", "--copy a"])
+def test_a_late_decimal_mark_is_judged_like_an_early_one(shell, flags):
+    start, command = "a;b\n" + "1;2\n" * 3000, f"predict model.npz - {flags}"
+    for cell in ("1.500", "1,500"):
+        assert 'line 3002, column "a": the decimal' in shell.fails(command, f"{start}{cell};2\n")
+    for cell in ("1.5", "1,5"):
+        assert float(
+            shell(command, f"{start}{cell};2\n").split(",")[-1].split()[-1]
+        ) == pytest.approx(10)
+
+
+def test_a_summary_above_the_footer_is_refused(shell):
+    text = CLEAN + "Average,1,2,\nTotal,3,6,\n"
+    assert "line 5: this looks like a summary" in shell.fails(
+        "predict model.npz - --footer 1", text
+    )
+    assert "--footer 2" in shell.err
+
+
+def test_one_column_does_not_stand_for_two_names(shell):
+    shell("fit - --features t,T --target y -o m.npz", "t,T,y\n0,0,1\n1,0,3\n0,1,4\n")
+    assert 'no column "T"' in shell.fails("predict m.npz -", "t\n1\n")
+    shell("fit - --features t --target T -o m.npz", "t,T\n0,1\n1,3\n")
+    assert 'no column "T"' in shell.fails("update m.npz -", "t,x\n1,2\n")
+
+
+def test_valid_compares_in_the_precision_of_the_column(shell):
+    import pyarrow.parquet as pq
+
+    ids = [1234567890123456788, 1234567890123456789]
+    f = pa.array([0.1, 0.2], pa.float32())
+    pq.write_table(pa.table({"a": [1, 1], "b": [0, 0], "id": ids, "f": f}), "x.parquet")
+    Path("x.csv").write_text(f"a,b,id\n1,0,{ids[0]}\n1,0,{ids[1]}\n")
+    for table in (
+        f"x.csv --valid id={ids[0]}",
+        f"x.parquet --valid id={ids[0]}",
+        "x.parquet --valid f=0.1",
+    ):
+        _, first, second = shell(f"predict model.npz {table}").splitlines()
+        assert (float(first), second) == (pytest.approx(3), '""')

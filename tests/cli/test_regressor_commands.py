@@ -166,3 +166,57 @@ def test_export_names_the_header_after_its_file(shell, line_model):
     shell("export model.npz -o 2nd-roof.h")
     assert Path("2nd-roof.h").read_text() == model.export_c("model_2nd_roof")
     assert shell("export model.npz --name co") == model.export_c("co")
+
+
+def test_update_matches_targets_by_name(shell):
+    text = "x,y,z\n0,0,1\n2,4,1\n"
+    shell("fit - --features x --target y,z -o m.npz", text)
+    shell("update m.npz - --target Z,y", text)
+    assert edgecore.load("m.npz").coef_.ravel() == pytest.approx([2, 0])
+    shell("fit - --features x --target y -o m.npz", text)
+    assert 'predicts "y", not "z"' in shell.fails("update m.npz - --target z", text)
+
+
+def test_targets_named_in_python_are_known(shell):
+    frame = pytest.importorskip("pandas").DataFrame({"x": [0, 2], "y": [0, 4], "z": [1, 1]})
+    for path, targets in {"m.npz": ["y", "z"], "n.npz": ["z", "y"], "y.npz": "y"}.items():
+        edgecore.MomentumRegressor().fit(frame[["x"]], frame[targets]).save(path)
+    assert shell("predict m.npz -", "x\n1\n") == "prediction_y,prediction_z\n2,1\n"
+    assert 'predicts "y", not "z"' in shell.fails("update y.npz - --target z", "x,z\n1,1\n")
+    shell("update n.npz -", "y,z,x\n2,1,1\n")
+    shell("merge m.npz n.npz -o m.npz")
+    shell("update m.npz -", "z,y,x\n1,2,1\n")
+    assert edgecore.load("m.npz").coef_.ravel() == pytest.approx([2, 0])
+
+
+def test_a_remembered_decimal_mark_keeps_to_its_separator(shell):
+    shell("fit - --features x --target y --decimal comma -o m.npz", "x;y\n0;0\n0,5;1\n")
+    shell("update m.npz -", "x,y\n1.500,3\n")
+    shell("update m.npz -", "x;y\n1.500;3000\n")
+    shell("update m.npz - --decimal comma", "x,y\n1.500,3000\n")
+    assert edgecore.load("m.npz").predict([[1]]) == pytest.approx([2])
+
+
+def test_sentinels_add_up(shell):
+    for name, sentinel in ("a", 7), ("b", 8):
+        flags = f"--missing {sentinel} --skip-missing -o {name}.npz"
+        shell(f"fit - --features x --target y {flags}", "x,y\n0,0\n1,2\n")
+    shell("merge a.npz b.npz -o m.npz")
+    assert "used 1 row," in shell("update m.npz - --missing 9", "x,y\n7,0\n8,0\n9,0\n1,2\n")
+    assert shell("predict m.npz - --missing 6", "x\n6\n7\n8\n9\n") == "prediction\n" + '""\n' * 4
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export model.npz -o v.npz",
+        "export model.npz -o v.CSV",
+        "predict model.npz - -o v.safetensors",
+        "fit - --features a --target b -o v.h",
+        "fit - --features a --target b -o -",
+        "prune w.npy --ratio 0 -o v.parquet",
+        "sweep w.npy - --plot v.npz",
+    ],
+)
+def test_an_output_is_not_named_like_another_kind_of_file(shell, line_model, command):
+    assert "is no name for a" in shell.fails(command)
