@@ -12,7 +12,7 @@ from edgecore._prune import is_contiguous_floats
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_IN_PLACE = frozenset(np.dtype(code) for code in "dfehB")  # what the kernels read as it is
+_IN_PLACE = "dfehB"  # the type codes that the kernels read as they are
 _BLOCK_CELLS = 65_536  # converted at a time: half of a small second-level cache
 
 
@@ -87,16 +87,21 @@ def as_weights(W: Any, bias: object) -> tuple[NDArray[Any], NDArray[np.float64] 
     return W, bias
 
 
+def is_native(array: NDArray[Any], codes: str) -> bool:
+    """Tell whether C can read an array as one of those types. Equal dtypes may differ in code."""
+    return array.dtype.char in codes and array.dtype.isnative and array.flags.aligned
+
+
 def readable(block: NDArray[Any]) -> NDArray[Any]:
     """Return a block of rows as the kernels can read it, converted only if it must be."""
-    if block.dtype in _IN_PLACE and block.flags.aligned:
+    if is_native(block, _IN_PLACE):
         return block
     return block.astype(np.float32 if block.itemsize <= 2 else np.float64)
 
 
 def rows_at_once(matrix: NDArray[Any]) -> int:
     """Return how many rows to pass to `readable` at a time, so that a copy stays small."""
-    if matrix.dtype in _IN_PLACE and matrix.flags.aligned:
+    if is_native(matrix, _IN_PLACE):
         return sys.maxsize
     return max(1, _BLOCK_CELLS // max(1, matrix.shape[1]))
 

@@ -50,11 +50,11 @@ def prune_predict(
     d = len(W)
     if (type(X) is not np.ndarray or X.ndim != 2) and labels_of(X) is None:
         X = as_matrix(X, "X", d)
-    n, width = X.shape
+    n, width = X.shape  # type: ignore[union-attr]
     if width != d:
         hint = ", so pass W.T" if width == W.shape[1] else ", so pass X.T" if n == d else ""
         raise ValueError(
-            f"X has {width} columns but W has {d} rows; X is {X.shape} and W is {W.shape}{hint}"
+            f"X has {width} columns but W has {d} rows; X is {(n, width)} and W is {W.shape}{hint}"
         )
     kept = ties.select_rows(W, ratio)
     labeller = Labeller(W, kept, kept, d, bias, ties.winner, n)

@@ -14,7 +14,7 @@ import numpy as np
 
 from edgecore import _gd
 from edgecore._gd import Summary as Summary
-from edgecore.arrays import not_finite, readable
+from edgecore.arrays import is_native, not_finite, readable
 from edgecore.columns import Found, as_slice
 from edgecore.threads import fold
 
@@ -27,7 +27,7 @@ _NARROW, _PIECE_CELLS = _gd.SCAN_SIZES
 _PIECE_ROWS = 6_000  # a piece's new memory and join cost as much as about 300 rows of products
 _PIECE_WORK = 4_000_000_000  # multiply-adds between two looks for Ctrl-C
 _SHARED_WORK = 20_000_000  # multiply-adds that repay waking a thread
-_FLAG_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int64, np.float64)))
+_FLAG_TYPES = "?Bd" + np.dtype(np.int64).char
 _STATISTICS = ("mean", "mean_rest", "std")
 
 
@@ -54,7 +54,7 @@ def summarise(
 
     def scan(start: int, stop: int) -> Summary:
         flags = None if quality is None else quality[start:stop]
-        if flags is not None and not (flags.dtype in _FLAG_TYPES and flags.flags.aligned):
+        if flags is not None and not is_native(flags, _FLAG_TYPES):
             flags = flags.astype(np.float64)
         relative, heaviest = None, 1.0
         if weights is not None:

@@ -6,7 +6,7 @@ import mmap
 import numpy as np
 
 EDGES = [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 63, 64, 65]
-DTYPES = ["f8", "f4", "f2", "i2", "u1", "i1", "u2", "i4", "i8", "?", ">f8", ">i2", "g"]
+DTYPES = ["f8", "f4", "f2", "i2", "u1", "i1", "u2", "i4", "l", "q", "?", ">f8", ">i2", "g"]
 
 
 def guarded(array, order="C", at_end=True):

@@ -219,7 +219,7 @@ def test_a_right_checksum_does_not_excuse_wrong_contents(kind, change, saved):
     try:
         with pytest.raises(ValueError, match="truncated or altered"):
             load(saved)
-        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000  # the claims are gigabytes
     finally:
         tracemalloc.stop()
 

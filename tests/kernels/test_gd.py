@@ -73,7 +73,7 @@ def test_a_column_that_wakes_up_late_or_grows_by_many_orders(rng):
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_an_integer_weight_equals_repeating_the_row(shape, settings, rng):
     X, y, X_test = log(rng, *shape)
-    repeats = rng.integers(0, 4, len(X))
+    repeats = rng.integers(0, 4, len(X), np.intp)
     X[repeats == 0] = np.nan
     for unit in (1, 1e-300, 1e280):
         model = MomentumRegressor(**settings).fit(X, y, sample_weight=repeats * unit)

@@ -29,8 +29,8 @@ cdef class System:
     """The objective's gradient for each target, with weights and velocities that start at 0.
 
     The matrix is ZᵀZ / N + λ. For a wide summary, whose standardised rows are F, it is
-    F Fᵀ + λ instead, from the sum of its `row_products`, and
-    the features' weights are Fᵀ times the system's.
+    F Fᵀ + λ instead, from the sum of its `row_products`, and the features' weights are Fᵀ times
+    the system's.
     """
 
     cdef const Tiles* tiles
