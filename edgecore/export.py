@@ -159,6 +159,7 @@ def export_c(model: PrunedClassifier | MomentumRegressor, name: str) -> str:
     return _HEADER.substitute(prefix, body="\n".join(parts))
 
 
+@np.errstate(over="ignore")  # weights that large are refused when they are narrowed
 def _require_no_offset(W: NDArray[Any], bias: NDArray[Any]) -> None:
     """Refuse a large bias that only large inputs can cancel: the mark of an unknown offset.
 

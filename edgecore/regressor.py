@@ -289,7 +289,10 @@ class MomentumRegressor:
     def intercept_(self) -> float | NDArray[np.float64]:
         """The prediction for a row of zeros."""
         coef, origin, bias = self._parameters()
-        intercept: float | NDArray[np.float64] = bias - coef @ origin
+        with np.errstate(over="ignore", invalid="ignore"):
+            intercept: float | NDArray[np.float64] = bias - coef @ origin
+        if not np.isfinite(intercept).all():
+            raise ValueError("the intercept overflows float64; rescale the data")
         return intercept
 
     @property

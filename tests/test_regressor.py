@@ -221,3 +221,10 @@ def test_a_wide_column_among_the_subnormals_is_named(rng):
     X[:, 7] *= 1e-315
     with pytest.raises(ValueError, match="column 7 varies by less than"):
         MomentumRegressor().fit(X, y)
+
+
+def test_an_intercept_that_overflows_is_an_error_though_predictions_work():
+    model = MomentumRegressor().fit([[2.0**50], [2.0**50 + 1]], [0, 1e300])
+    assert model.predict([[2.0**50 + 2]]) == pytest.approx([2e300])
+    with pytest.raises(ValueError, match="intercept overflows"):
+        model.export_c("huge")
