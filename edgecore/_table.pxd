@@ -83,7 +83,7 @@ cdef struct Tiles:
     void (*lane_round)(
         const Screening*, const float*, index, index, float*, int32_t*) noexcept nogil
     void (*window_multiply)(
-        const Screening*, const Matrix*, index, index, float*, float*) noexcept nogil
+        const Screening*, const Matrix*, index, index, float*, float*, float*) noexcept nogil
     bint (*rank)(const Screening*, const float*, index, Ranking*, index*) noexcept nogil
     index (*admit_lane)(
         const Screening*, const float*, const Ranking*, index, index*) noexcept nogil

@@ -51,9 +51,9 @@ cdef class Labeller:
     cdef Source model
     cdef object W, rows, bias, rule
     cdef const index[::1] kept
-    cdef index n_columns, k, c, depth, planned_rows
+    cdef index n_columns, k, c, depth, windows, planned_rows
     cdef int forced
-    cdef bint screened, windowed
+    cdef bint screened
     cdef Costs costs
     cdef list screens
 
@@ -77,11 +77,9 @@ cdef class Labeller:
         if planned_rows >= PACKING_ROWS:
             self.pack_by_class(planned_rows < PY_SSIZE_T_MAX)
         self.depth = round_up(self.model.W.rows, PAD)
-        self.windowed = n_columns >= 2 * tiles.f_lanes
-        cdef index windows = 0
-        if self.windowed:
-            windows = plan_windows(self.own_columns(), n_columns, tiles.f_lanes, NULL)
-        estimate(&self.costs, tiles, n_columns, self.k, self.c, windows)
+        if n_columns >= 2 * tiles.f_lanes:
+            self.windows = plan_windows(self.own_columns(), n_columns, tiles.f_lanes, NULL)
+        estimate(&self.costs, tiles, n_columns, self.k, self.c, self.windows)
 
     cdef int pack_by_class(self, bint labels_only) except -1:
         """Copy the kept weights into one line per class, and let go of the caller's."""
@@ -101,7 +99,7 @@ cdef class Labeller:
 
     cdef Method choose(self, const Job* job, index n) noexcept:
         cdef bint windows = (
-            self.windowed and job.X.column_step == item_size(job.X.kind)
+            self.windows and job.X.column_step == item_size(job.X.kind)
             and job.X.columns >= self.n_columns and job.columns.at == &self.kept[0]
         )
         if not self.screened or self.forced == FLOAT32_WINDOWS and not windows:
@@ -130,6 +128,8 @@ cdef class Labeller:
         """Give the job the working memory that the method needs."""
         cdef index depth = self.depth, c = round_up(self.c, PAD // 2)
         cdef index inputs = depth * (BLOCK if method >= FLOAT32_LANES else 1)
+        if method == FLOAT32_WINDOWS:
+            inputs = 3 * self.windows * self.model.tiles.f_lanes
         cdef index outputs = c * (BLOCK if method >= FLOAT32_WINDOWS else 1)
         open_scratch(scratch, 16 * depth + 24 * c + 6 * inputs + 4 * outputs)
         cdef char* cursor = scratch.next
@@ -217,7 +217,9 @@ cdef class Labeller:
         while first < job.X.rows:
             count = min(BLOCK, job.X.rows - first)
             if screen.windows.count:
-                tiles.window_multiply(screen, &job.X, first, count, ranking.norm, job.scores)
+                tiles.window_multiply(
+                    screen, &job.X, first, count, job.panel, ranking.norm, job.scores
+                )
             else:
                 self.multiply_lanes(job, screen, first, count, ranking.norm)
             credit += count * saving

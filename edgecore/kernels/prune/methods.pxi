@@ -48,11 +48,11 @@ cdef void estimate(
         0, 0, 250 + k + 14 * c + max(2.5 * sums, reading(8 * weights))
     )
     costs.of[<int>INT8_ROWS] = cost(
-        integers, 0, 300 + 2 * k + 4 * c + max(0.6 * sums, reading(weights) / 2)
+        integers, 0, 300 + 4 * k + 4 * c + max(0.6 * sums, reading(weights) / 2)
     )
     costs.of[<int>FLOAT32_WINDOWS] = cost(
         floats + 6 * k + 500, 100 + 4 * c + reading(windowed) / 2,
-        windows * (1.5 + 0.7 * c) + 3.4 * c + 3 + reading(windowed) / 8,
+        windows * (2.5 + 0.5 * c) + 3 * c + 3 + reading(windowed) / 10,
     )
     costs.of[<int>FLOAT32_LANES] = cost(
         floats, 500 + 4 * k + reading(4 * weights) + weights / 4, lanes + k * vector + sums / 2
