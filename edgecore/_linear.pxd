@@ -19,6 +19,7 @@ cdef class Linear:
     cdef double apply_rows(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
     cdef double apply_blocks(
         self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
+    cdef double apply_in_place(self, Matrix* X, double* out) noexcept nogil
     cdef bint fill(self, X, Picks columns, out) except -1
     cpdef quick(self, X, bint flat)
 

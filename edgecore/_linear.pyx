@@ -11,7 +11,8 @@ from edgecore._memory cimport (
     Scratch, allocate, carve, close_scratch, on_line, open_scratch, release_gil, retake_gil,
 )
 from edgecore._table cimport (
-    QUICK_COST, Matrix, Picks, Product, index, listed, matrix_at, nothing_ahead, round_up, span,
+    QUICK_COST, Matrix, Picks, Product, index, item_size, listed, matrix_at, nothing_ahead,
+    round_up, span, transposed,
 )
 from edgecore._target cimport current_tiles
 
@@ -19,7 +20,17 @@ cnp.import_array()
 
 cdef enum:
     GROUPS = 4  # vectors of samples in a block: the widest tile
+    RUN = 4096  # rows at a time: long runs for the prefetcher, whose sums stay in cache
     FEW_ROWS = 4  # below this, dot products beat a tile whose lanes are mostly idle
+
+
+cdef bint reads_whole_lines(const Matrix* X, Picks columns) noexcept nogil:
+    """Tell whether these are all the columns, in order, of floats with contiguous lines."""
+    cdef index j, size = item_size(X.kind)
+    for j in range(columns.count if columns.at != NULL else 0):
+        if columns.at[j] != j:
+            return False
+    return columns.count == X.columns and size >= 4 and size in (X.row_step, X.column_step)
 
 
 cdef class Linear:
@@ -67,7 +78,7 @@ cdef class Linear:
             for i in range(self.n_inputs):
                 row[i] -= self.origin[i]
                 size += fabs(row[i])
-            self.tiles.dots(&weights, row, span(0, c), out + r * c, unused)
+            self.tiles.dots(&weights, NULL, row, span(0, c), out + r * c, unused)
             for i in range(c):
                 out[r * c + i] += self.bias[i]
         return size
@@ -113,6 +124,25 @@ cdef class Linear:
             first += count
         return size
 
+    cdef double apply_in_place(self, Matrix* X, double* out) noexcept nogil:
+        """Predict one target from all columns; return 0, or NaN if a prediction is not finite."""
+        cdef Matrix part = X[0], line
+        cdef double size, check = 0
+        cdef index i, first = 0
+        while first < X.rows:
+            part.data, part.rows = X.data + first * X.row_step, min(RUN, X.rows - first)
+            if X.column_step == item_size(X.kind):
+                self.tiles.dots(&part, self.origin, self.weights, span(0, part.rows), out, NULL)
+            else:
+                line = transposed(part)
+                self.tiles.column_dots(&line, self.origin, self.weights, out, NULL)
+            for i in range(part.rows):
+                out[i] += self.bias[0]
+            line = matrix_at(out, 1, part.rows, 0)
+            self.tiles.l1_norms(&line, &size)
+            first, out, check = first + RUN, out + part.rows, check + 0 * size
+        return check
+
     cdef bint fill(self, X, Picks columns, out) except -1:
         cdef Matrix rows = view(X)
         cdef double* results = <double*>cnp.PyArray_DATA(out)
@@ -121,7 +151,9 @@ cdef class Linear:
         cdef Scratch scratch
         open_scratch(&scratch, 8 * block * (self.depth + self.n_outputs + 1))
         released = release_gil(rows.rows * self.row_cost)
-        if block == 1:
+        if self.reads_all and self.n_outputs == 1 and reads_whole_lines(&rows, columns):
+            size = self.apply_in_place(&rows, results)
+        elif block == 1:
             size = self.apply_rows(&rows, columns, results, scratch.next)
         else:
             size = self.apply_blocks(&rows, columns, results, scratch.next)

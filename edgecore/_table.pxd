@@ -94,9 +94,10 @@ cdef struct Tiles:
     float (*line_round)(const float*, const float*, float, index, void*, int) noexcept nogil
 
     void (*dots)(
-        const Matrix*, const double*, Picks, double*, double*) noexcept nogil
+        const Matrix*, const double*, const double*, Picks, double*, double*) noexcept nogil
     void (*l1_norms)(const Matrix*, double*) noexcept nogil
-    void (*column_dots)(const Matrix*, const double*, double*, double*) noexcept nogil
+    void (*column_dots)(
+        const Matrix*, const double*, const double*, double*, double*) noexcept nogil
     void (*scale_line)(double*, const double*, double, index) noexcept nogil
     void (*lane_shift)(double*, const double*, index, index) noexcept nogil
 

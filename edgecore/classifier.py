@@ -20,7 +20,7 @@ from edgecore.arrays import (
     require_finite,
     rows_at_once,
 )
-from edgecore.columns import Columns, Found, Names, find, labels_of, unique_names
+from edgecore.columns import Columns, Found, Names, as_list, find, labels_of, unique_names
 from edgecore.threads import spread
 
 if TYPE_CHECKING:
@@ -115,6 +115,7 @@ class PrunedClassifier:
         "_classes",
         "_kept",
         "_labeller",
+        "_last_columns",
         "_means",
         "_names",
         "_probabilities",
@@ -156,6 +157,7 @@ class PrunedClassifier:
             self._means = _vector(np.array(means, np.float64), k, "means", "kept feature")
             require_finite(self._means, "means")
         self._probabilities = probabilities
+        self._last_columns: tuple[list[Any], NDArray[np.intp]] | None = None
         require_finite(weights, "weights")
         self._labeller = Labeller(
             readable(weights), np.arange(k), self._kept, n_features, bias, ties.winner, sys.maxsize
@@ -163,9 +165,12 @@ class PrunedClassifier:
 
     def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[Any]:
         """Return each row's label: the first of the `classes_` with the highest score."""
-        labels = self._labeller.quick(X) if columns is None else None
-        if labels is None:
-            labels = _label(self._labeller, self._find(X, columns))
+        if columns is not None:
+            labels = self._label_listed(X, columns)
+        elif (quick := self._labeller.quick(X)) is not None:
+            labels = quick
+        else:
+            labels = _label(self._labeller, self._find(X, None))
         return labels if self._classes is None else self._classes.take(labels)
 
     def decision_function(
@@ -186,6 +191,17 @@ class PrunedClassifier:
         if scores is None:
             return self._scores(self._find(X, columns), softmax=True)
         return _softmax(scores)
+
+    def _label_listed(self, X: object, columns: Columns) -> NDArray[np.intp]:
+        """A device passes the same columns with every reading, so remember where they led."""
+        listed, last = as_list(columns), self._last_columns
+        if last is not None and last[0] == listed:
+            labels = self._labeller.quick_at(X, len(listed), last[1])
+            if labels is not None:
+                return labels
+        found = self._find(X, listed)
+        self._last_columns = listed, found.picks
+        return _label(self._labeller, found)
 
     def _find(self, X: object, columns: Columns | None) -> Found:
         return find(X, self._kept, self.n_features_in_, self._names, columns)

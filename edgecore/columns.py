@@ -82,12 +82,17 @@ def _from_frame(X: Any, labels: list[Any], positions: NDArray[np.intp], name: st
     return Found(matrix, np.arange(len(positions)), positions, labels)
 
 
+def as_list(columns: Columns) -> list[Any]:
+    """Return the names or indices given as `columns=`."""
+    if isinstance(columns, str):
+        raise TypeError(f"columns must be a list of names or indices, not the string {columns!r}")
+    return columns.tolist() if isinstance(columns, np.ndarray) else list(columns)
+
+
 def _from_listed(
     X: object, columns: Columns, needed: NDArray[np.intp], names: Names | None, name: str
 ) -> Found:
-    if isinstance(columns, str):
-        raise TypeError(f"columns must be a list of names or indices, not the string {columns!r}")
-    listed: list[Any] = list(columns)
+    listed = as_list(columns)
     matrix = as_matrix(X, name, len(listed))
     if matrix.shape[1] != len(listed):
         raise ValueError(f"{name} is {matrix.shape}, but columns lists {len(listed)}")

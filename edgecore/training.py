@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecore import _gd, summary
 from edgecore.arrays import as_matrix, as_numbers
-from edgecore.columns import Columns, Found, Names, find, names_of, select, unique_names
+from edgecore.columns import Columns, Found, Names, as_list, find, names_of, select, unique_names
 from edgecore.solve import Settings
 from edgecore.summary import Summary
 
@@ -106,7 +106,7 @@ def _features(
         d = earlier.summary.n_features
         return find(X, np.arange(d), d, earlier.names, columns), earlier.names or names_of(X)
     if columns is not None:
-        listed: list[object] = [] if isinstance(columns, str) else list(columns)
+        listed = as_list(columns)
         if not listed or not all(isinstance(column, str) for column in listed):
             raise TypeError("for a model's first rows, columns must be a list of names")
         columns = unique_names(listed, "columns")

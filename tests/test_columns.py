@@ -32,8 +32,12 @@ def test_an_arrow_table_is_matched_by_name(frame, classifier):
 
 def test_an_array_of_the_kept_columns_must_say_which_they_are(frame, classifier):
     some, expected = frame[list("dac")].to_numpy(), classifier.predict(frame)
-    assert (classifier.predict(some, columns=list("dac")) == expected).all()
-    assert (classifier.predict(some, columns=[3, 0, 2]) == expected).all()
+    for _ in range(2):  # the second call finds its columns remembered
+        assert (classifier.predict(some, columns=list("dac")) == expected).all()
+    order = [3, 0, 2]
+    assert (classifier.predict(some, columns=order) == expected).all()
+    order.reverse()
+    assert (classifier.predict(some[:, ::-1], columns=order) == expected).all()
     with pytest.raises(ValueError, match="say which they are with columns="):
         classifier.predict(some)
     with pytest.raises(ValueError, match="no column 2"):

@@ -119,3 +119,16 @@ def test_a_value_that_is_not_finite_in_a_valid_row_is_named(shape, value, rng):
         X[row, 2], y[row] = 0, value
         with pytest.raises(ValueError, match=f"y has .* at row {row}"):
             MomentumRegressor().fit(X, y)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_many_rows_are_predicted_in_place_and_a_constant_column_is_still_checked(order, dtype, rng):
+    X, y, _ = log(rng, 8300, 11)
+    X[:, 4] = 3
+    X = np.array(X + 1000, dtype, order=order)
+    model = MomentumRegressor().fit(X, y)
+    reference.assert_predictions(model.predict(awkward.guarded(X, order)), X, y, X)
+    X[8250, 4] = np.nan
+    with pytest.raises(ValueError, match="row 8250, column 4"):
+        model.predict(X)

@@ -271,9 +271,16 @@ cdef class Labeller:
         """Fill the contiguous `labels`; return the first row that is not finite, or -1."""
         return self.run(X, listed(&columns[0], self.k), labels)
 
-    def quick(self, X):
-        """Return the labels of a small, plain, finite array; None for anything else."""
-        if not has_columns(X, self.n_columns) or cnp.PyArray_DIM(X, 0) * self.row_cost > QUICK_COST:
+    cdef label_if_quick(self, X, index width, Picks columns):
+        if not has_columns(X, width) or cnp.PyArray_DIM(X, 0) * self.row_cost > QUICK_COST:
             return None
         labels = new_vector(cnp.PyArray_DIM(X, 0), cnp.NPY_INTP)
-        return labels if self.run(X, self.own_columns(), labels) < 0 else None
+        return labels if self.run(X, columns, labels) < 0 else None
+
+    def quick(self, X):
+        """Return the labels of a small, plain, finite array; None for anything else."""
+        return self.label_if_quick(X, self.n_columns, self.own_columns())
+
+    def quick_at(self, X, index width, cnp.ndarray columns):
+        """Do the same for an array of that width, which has the kept features in `columns`."""
+        return self.label_if_quick(X, width, listed(<index*>cnp.PyArray_DATA(columns), self.k))

@@ -40,7 +40,7 @@ cdef void estimate(
 ) noexcept nogil:
     cdef double vector = 1.0 / tiles.f_lanes, weights = k * c, sums = weights * vector
     cdef double lanes = min(3 * d * vector, 2 * k) + 3 * c * vector  # to gather and rank a row
-    cdef double floats = 900 + 0.2 * weights + 10 * c  # to prepare a screen
+    cdef double floats = 900 + 0.1 * weights + 4 * reading(4 * weights) + 10 * c  # to prepare
     cdef double integers = 2 * floats + 0.3 * weights + 60 * c
     cdef double windowed = 4 * windows * tiles.f_lanes * c  # bytes of weights
     costs.lanes = tiles.f_lanes

@@ -40,12 +40,12 @@ cdef bint score_candidates(Recheck* r) noexcept nogil:
     cdef Matrix lines = transposed(r.W)
     cdef index i
     if lines.column_step == item_size(lines.kind):
-        r.tiles.dots(&lines, r.row, listed(r.candidates, r.count), r.scores, r.magnitudes)
+        r.tiles.dots(&lines, NULL, r.row, listed(r.candidates, r.count), r.scores, r.magnitudes)
         return True
     if 16 * r.count < r.W.columns:
         return False
     admit_all(r)
-    r.tiles.column_dots(&r.W, r.row, r.scores, r.magnitudes)
+    r.tiles.column_dots(&r.W, NULL, r.row, r.scores, r.magnitudes)
     return True
 
 

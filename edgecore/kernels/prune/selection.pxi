@@ -19,7 +19,7 @@ cdef void row_norms(
     if W.column_step == item_size(W.kind):
         tiles.l1_norms(W, norms)
     else:
-        tiles.column_dots(&columns, NULL, spare, norms)
+        tiles.column_dots(&columns, NULL, NULL, spare, norms)
 
 
 cdef double nth_smallest(const double[::1] norms, index rank, double[::1] spare) noexcept nogil:

@@ -3,7 +3,9 @@
 from libc.math cimport fabs
 from libc.string cimport memset
 
-from edgecore._simd cimport D_LANES, d_abs, d_add, d_load, d_mul, d_set, d_store, d_sub, d_sum, vd
+from edgecore._simd cimport (
+    D_LANES, d_abs, d_add, d_load, d_mul, d_set, d_store, d_sub, d_sum, prefetch, vd,
+)
 from edgecore._table cimport FLOAT32, FLOAT64, Kind, Matrix, Picks, index, item_size, pick, span
 
 cdef enum:
@@ -11,15 +13,16 @@ cdef enum:
 
 
 cdef inline void sum_lines(
-    const Matrix* m, Kind kind, const double* x, Picks rows, index first, int count,
-    double* totals, double* magnitudes,
+    const Matrix* m, Kind kind, const double* origin, const double* x, Picks rows, index first,
+    int count, double* totals, double* magnitudes,
 ) noexcept nogil:
-    """Sum `count` rows, a constant, times x or else ones; and the terms' absolute values."""
+    """Sum `count` rows, a constant, less any origin and times any x; and the terms' sizes."""
     cdef vd[LINES] sums
     cdef vd[LINES] sizes
     cdef const char* lines[LINES]
     cdef vd terms
     cdef index i, r, size = item_size(kind), whole = m.columns - m.columns % D_LANES
+    cdef index ahead = max(LINES * m.row_step, 4096)
     cdef double term, total, magnitude
     for r in range(count):
         lines[r] = m.data + pick(rows, first + r) * m.row_step
@@ -27,96 +30,117 @@ cdef inline void sum_lines(
     for i in range(whole // D_LANES):
         for r in range(count):
             terms = doubles_at(lines[r] + i * D_LANES * size, kind)
+            if origin != NULL:  # then these are a caller's rows, which come from memory
+                prefetch(<size_t>lines[r] + i * D_LANES * size + ahead)
+                terms = d_sub(terms, d_load(origin + i * D_LANES))
             if x != NULL:
                 terms = d_mul(terms, d_load(x + i * D_LANES))
             sums[r], sizes[r] = d_add(sums[r], terms), d_add(sizes[r], d_abs(terms))
     for r in range(count):
         total, magnitude = d_sum(sums[r]), d_sum(sizes[r])
         for i in range(m.columns % D_LANES):
-            term = number_at(lines[r] + (whole + i) * size, kind) * (x[whole + i] if x else 1)
+            term = number_at(lines[r] + (whole + i) * size, kind)
+            term = (term - (origin[whole + i] if origin else 0)) * (x[whole + i] if x else 1)
             total += term
             magnitude += fabs(term)
         if totals != NULL:
             totals[first + r] = total
-        magnitudes[first + r] = magnitude
+        if origin == NULL:
+            magnitudes[first + r] = magnitude
 
 
 cdef inline void sum_rows(
-    const Matrix* m, Kind kind, const double* x, Picks rows, double* totals, double* magnitudes
+    const Matrix* m, Kind kind, const double* origin, const double* x, Picks rows, double* totals,
+    double* magnitudes,
 ) noexcept nogil:
     cdef Matrix matrix = m[0]
     cdef index first = 0
     while first + LINES <= rows.count:
-        sum_lines(&matrix, kind, x, rows, first, LINES, totals, magnitudes)
+        sum_lines(&matrix, kind, origin, x, rows, first, LINES, totals, magnitudes)
         first += LINES
     while first < rows.count:
-        sum_lines(&matrix, kind, x, rows, first, 1, totals, magnitudes)
+        sum_lines(&matrix, kind, origin, x, rows, first, 1, totals, magnitudes)
         first += 1
 
 
 cdef void dots(
-    const Matrix* m, const double* x, Picks rows, double* totals, double* magnitudes
+    const Matrix* m, const double* origin, const double* x, Picks rows, double* totals,
+    double* magnitudes,
 ) noexcept nogil:
-    """Store each picked contiguous row times x, and the sum of its terms' absolute values."""
-    if m.kind == FLOAT64:
-        sum_rows(m, FLOAT64, x, rows, totals, magnitudes)
+    """Store (row - origin) @ x for each picked contiguous row; with no origin, its terms' sizes."""
+    if origin == NULL and m.kind == FLOAT64:
+        sum_rows(m, FLOAT64, NULL, x, rows, totals, magnitudes)
+    elif origin == NULL:
+        sum_rows(m, FLOAT32, NULL, x, rows, totals, magnitudes)
+    elif m.kind == FLOAT64:
+        sum_rows(m, FLOAT64, origin, x, rows, totals, NULL)
     else:
-        sum_rows(m, FLOAT32, x, rows, totals, magnitudes)
+        sum_rows(m, FLOAT32, origin, x, rows, totals, NULL)
 
 
 cdef void l1_norms(const Matrix* m, double* norms) noexcept nogil:
     """Store the L1 norm of each contiguous row."""
     if m.kind == FLOAT64:
-        sum_rows(m, FLOAT64, NULL, span(0, m.rows), NULL, norms)
+        sum_rows(m, FLOAT64, NULL, NULL, span(0, m.rows), NULL, norms)
     else:
-        sum_rows(m, FLOAT32, NULL, span(0, m.rows), NULL, norms)
+        sum_rows(m, FLOAT32, NULL, NULL, span(0, m.rows), NULL, norms)
 
 
 cdef inline void add_lines(
-    const char** lines, const double* factors, Kind kind, index count, double* totals,
-    double* magnitudes,
+    const char** lines, const double* origins, const double* factors, Kind kind, index count,
+    double* totals, double* magnitudes,
 ) noexcept nogil:
-    """Add LINES lines times their factors to `totals`, and the terms' sizes to `magnitudes`."""
+    """Add LINES of (line - origin) * factor to `totals`, and their sizes to `magnitudes`."""
+    cdef vd[LINES] origin
+    cdef vd[LINES] factor
     cdef vd terms, total, magnitude
     cdef double term
     cdef index r, i = 0, size = item_size(kind)
+    for r in range(LINES):
+        origin[r], factor[r] = d_set(origins[r]), d_set(factors[r])
     while i + D_LANES <= count:
-        total, magnitude = d_load(totals + i), d_load(magnitudes + i)
+        total, magnitude = d_load(totals + i), d_set(0)
         for r in range(LINES):
-            terms = d_mul(doubles_at(lines[r] + i * size, kind), d_set(factors[r]))
+            terms = d_mul(d_sub(doubles_at(lines[r] + i * size, kind), origin[r]), factor[r])
             total, magnitude = d_add(total, terms), d_add(magnitude, d_abs(terms))
         d_store(totals + i, total)
-        d_store(magnitudes + i, magnitude)
+        if magnitudes != NULL:
+            d_store(magnitudes + i, d_add(d_load(magnitudes + i), magnitude))
         i += D_LANES
     while i < count:
         for r in range(LINES):
-            term = number_at(lines[r] + i * size, kind) * factors[r]
-            totals[i], magnitudes[i] = totals[i] + term, magnitudes[i] + fabs(term)
+            term = (number_at(lines[r] + i * size, kind) - origins[r]) * factors[r]
+            totals[i] += term
+            if magnitudes != NULL:
+                magnitudes[i] += fabs(term)
         i += 1
 
 
 cdef void column_dots(
-    const Matrix* m, const double* x, double* totals, double* magnitudes
+    const Matrix* m, const double* origin, const double* x, double* totals, double* magnitudes
 ) noexcept nogil:
-    """Store x, or else ones, times each column of contiguous rows, and its terms' sizes.
+    """Store x @ (column - origin) for each column of contiguous rows, and any terms' sizes.
 
-    A row that x multiplies by 0 is not read.
+    A NULL x is all ones. Without an origin, a row that x multiplies by 0 is not read.
     """
     cdef const char* lines[LINES]
     cdef double[LINES] factors
+    cdef double[LINES] origins
     cdef index r, filled = 0, row = 0
     memset(totals, 0, 8 * m.columns)
-    memset(magnitudes, 0, 8 * m.columns)
+    if magnitudes != NULL:
+        memset(magnitudes, 0, 8 * m.columns)
     while row < m.rows:
         lines[filled], factors[filled] = m.data + row * m.row_step, x[row] if x else 1
-        filled, row = filled + (factors[filled] != 0), row + 1
+        origins[filled] = origin[row] if origin else 0
+        filled, row = filled + (factors[filled] != 0 or origin != NULL), row + 1
         if filled == LINES or (filled and row == m.rows):
             for r in range(filled, LINES):
-                lines[r], factors[r] = lines[0], 0
+                lines[r], origins[r], factors[r] = lines[0], origins[0], 0
             if m.kind == FLOAT64:
-                add_lines(lines, factors, FLOAT64, m.columns, totals, magnitudes)
+                add_lines(lines, origins, factors, FLOAT64, m.columns, totals, magnitudes)
             else:
-                add_lines(lines, factors, FLOAT32, m.columns, totals, magnitudes)
+                add_lines(lines, origins, factors, FLOAT32, m.columns, totals, magnitudes)
             filled = 0
 
 
