@@ -11,7 +11,7 @@ import numpy as np
 from edgecore import solve, summary
 from edgecore._gd import quick_fit_predict, quick_solve
 from edgecore.arrays import NotFiniteError, readable, rows_at_once
-from edgecore.columns import Columns, Found, find
+from edgecore.columns import Columns, Found
 from edgecore.solve import Settings
 from edgecore.threads import spread
 from edgecore.training import Training, per_row, read_batch, read_targets
@@ -75,17 +75,12 @@ def _predictor(state: Training, settings: Settings) -> Linear:
     return solved[1]
 
 
-def _find(state: Training, X: object, columns: Columns | None, name: str) -> Found:
-    d = state.summary.n_features
-    return find(X, np.arange(d), d, state.names, columns, name)
-
-
 def _predict(
     state: Training, settings: Settings, X: object, columns: Columns | None, name: str
 ) -> NDArray[np.float64]:
     predictions = _predictor(state, settings).quick(X, state.flat) if columns is None else None
     if predictions is None:
-        predictions = _apply(state, settings, _find(state, X, columns, name), name, None)
+        predictions = _apply(state, settings, state.find(X, columns, name), name, None)
     return predictions
 
 
@@ -249,7 +244,7 @@ class MomentumRegressor:
         from edgecore.scoring import r_squared
 
         state = self._seen()
-        found = _find(state, X, columns, "X")
+        found = state.find(X, columns, "X")
         shape = found.matrix.shape
         y = read_targets(y, shape, state)[0]
         weights = summary.row_weights(
@@ -300,12 +295,6 @@ class MomentumRegressor:
         """The mean of each feature over the valid rows."""
         rows = self._seen().summary
         return rows.table[0, : rows.n_features].copy()
-
-    @property
-    def target_mean_(self) -> float | NDArray[np.float64]:
-        """The prediction at `feature_means_`, which is the mean of `y`."""
-        mean: float | NDArray[np.float64] = self._parameters()[2].copy()
-        return mean
 
     @property
     def loss_curve_(self) -> NDArray[np.float64]:

@@ -54,18 +54,22 @@ def solve(summary: Summary, settings: Settings) -> Linear:
         stable = learning_rate is None or learning_rate < _rate_bound(system, momentum)
     predictor = system.predictor()
     if predictor is None:
-        raise ValueError(f"a weight overflows float64; {advice(summary, settings)}")
+        raise ValueError(f"a weight overflows float64; {_advice(system, settings)}")
     if not stable:
         warnings.warn(
-            f"training diverges; {advice(summary, settings)}", DivergenceWarning, stacklevel=4
+            f"training diverges; {_advice(system, settings)}", DivergenceWarning, stacklevel=4
         )
     return predictor
 
 
 def advice(summary: Summary, settings: Settings) -> str:
     """Say what to do about an overflow or divergence, naming the bound on the learning rate."""
-    learning_rate, momentum, l2, n_iter = settings
-    bound = _rate_bound(_system(summary, l2), momentum)
+    return _advice(_system(summary, settings[2]), settings)
+
+
+def _advice(system: System, settings: Settings) -> str:
+    learning_rate, momentum, _, n_iter = settings
+    bound = _rate_bound(system, momentum)
     if learning_rate is None or n_iter is None or learning_rate < bound:
         return f"the run is stable (a learning rate below {bound:.6g} is), so rescale the data"
     return (

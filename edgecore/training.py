@@ -41,6 +41,11 @@ class Training:
         self.target_names = target_names
         self.solved: tuple[Settings, Linear] | None = None
 
+    def find(self, X: object, columns: Columns | None, name: str) -> Found:
+        """Find these rows' features in later data."""
+        d = self.summary.n_features
+        return find(X, np.arange(d), d, self.names, columns, name)
+
     def faded(self, factor: float) -> Training:
         """Return the state with the weight of every row multiplied by `factor`."""
         rows = summary.faded(self.summary, factor)
@@ -103,8 +108,7 @@ def _features(
     X: Any, columns: Columns | None, earlier: Training | None
 ) -> tuple[Found, Names | None]:
     if earlier is not None:
-        d = earlier.summary.n_features
-        return find(X, np.arange(d), d, earlier.names, columns), earlier.names or names_of(X)
+        return earlier.find(X, columns, "X"), earlier.names or names_of(X)
     if columns is not None:
         listed = as_list(columns)
         if not listed or not all(isinstance(column, str) for column in listed):
