@@ -2,7 +2,8 @@
 """Loops that do nothing but read or multiply, to measure what this CPU can do."""
 
 from edgecore._simd cimport (
-    D_LANES, F_LANES, d_fma, d_set, d_sum, f_fma, f_set, i_dot, i_pair, i_set, i_sum, vd, vf, vi,
+    D_LANES, F_LANES, d_fma, d_set, d_sum, f_fma, f_from_ints, f_set, f_sum, i_dot, i_set, vd, vf,
+    vi,
 )
 
 
@@ -46,5 +47,5 @@ def multiply(int bits, Py_ssize_t steps, float seed):
                 for j in range(CHAINS):
                     integers[j] = i_dot(integers[j], i_set(<int>seed + 3), integers[j])
         for j in range(CHAINS):
-            total += d_sum(doubles[j]) + i_sum(i_pair(floats[j], floats[j])) + i_sum(integers[j])
+            total += d_sum(doubles[j]) + f_sum(floats[j]) + f_sum(f_from_ints(integers[j]))
     return steps * CHAINS * (D_LANES if bits == 64 else F_LANES * 32 // bits), total

@@ -97,7 +97,7 @@ cdef class Linear:
             scalars=<const char*>self.weights, vectors=<const char*>panel, out=<char*>sums,
             rows=outputs, width=0, depth=k, scalar_row_step=8 * self.depth, scalar_depth_step=8,
             vector_step=8 * lanes * k, vector_depth_step=8 * lanes, out_row_step=8 * block,
-            starts=self.bias, ahead=nothing_ahead(panel),
+            scalar_skip=0, starts=self.bias, ahead=nothing_ahead(panel),
         )
         cdef index count, i, first = 0
         cdef double size = 0
@@ -135,7 +135,9 @@ cdef class Linear:
                 self.tiles.dots(&part, self.origin, self.weights, span(0, part.rows), out, NULL)
             else:
                 line = transposed(part)
-                self.tiles.column_dots(&line, self.origin, self.weights, out, NULL)
+                self.tiles.column_dots(
+                    &line, span(0, line.rows), self.origin, self.weights, out, NULL
+                )
             for i in range(part.rows):
                 out[i] += self.bias[0]
             line = matrix_at(out, 1, part.rows, 0)
@@ -146,14 +148,15 @@ cdef class Linear:
     cdef bint fill(self, X, Picks columns, out) except -1:
         cdef Matrix rows = view(X)
         cdef double* results = <double*>cnp.PyArray_DATA(out)
-        cdef index block = 1 if rows.rows < FEW_ROWS else GROUPS * self.tiles.d_lanes
+        cdef bint few = rows.rows < FEW_ROWS or self.n_inputs == 0
+        cdef index block = 1 if few else GROUPS * self.tiles.d_lanes
         cdef double size
         cdef Scratch scratch
         open_scratch(&scratch, 8 * block * (self.depth + self.n_outputs + 1))
         released = release_gil(rows.rows * self.row_cost)
         if self.reads_all and self.n_outputs == 1 and reads_whole_lines(&rows, columns):
             size = self.apply_in_place(&rows, results)
-        elif block == 1:
+        elif few:
             size = self.apply_rows(&rows, columns, results, scratch.next)
         else:
             size = self.apply_blocks(&rows, columns, results, scratch.next)

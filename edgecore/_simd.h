@@ -39,11 +39,13 @@ typedef __m512i vi;
 #define MM(name) _mm512_##name
 OP void i_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
 OP vi i_from_i8(const void *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256(p)); }
-OP int32_t i_sum(vi a) { return _mm512_reduce_add_epi32(a); }
+OP void f_to_i16(void *p, vf a) { _mm256_storeu_si256(p, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(a))); }
 OP double d_sum(vd a) { return _mm512_reduce_add_pd(a); }
 OP vd d_lane(vd a, int lane) { return _mm512_permutexvar_pd(_mm512_set1_epi64(lane), a); }
-OP int f_any_at_least(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ) != 0; }
-OP float f_sum(vf a) { return _mm512_reduce_add_ps(a); }
+OP int f_all_below(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ) == 0; }
+OP __m256 add_halves(vf a) { return _mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1)); }
+OP __m256 max_halves(vf a) { return _mm256_max_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1)); }
+OP vf f_shuffle(vf a, vi lanes) { return _mm512_permutexvar_ps(lanes, a); }
 OP vf f_pick(vf low, vf high, vi lanes) { return _mm512_permutex2var_ps(low, lanes, high); }
 OP vd d_from_f32(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
 OP vf f_from_u8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(p))); }
@@ -71,10 +73,9 @@ typedef __m256i vi;
 #define MM(name) _mm256_##name
 OP void i_store(void *p, vi a) { _mm256_storeu_si256(p, a); }
 OP vi i_from_i8(const void *p) { return _mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }
-OP int32_t i_sum(vi a) {
-    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
-    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
-    return _mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
+OP void f_to_i16(void *p, vf a) {
+    vi whole = _mm256_cvtps_epi32(a);
+    _mm_storeu_si128(p, _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1)));
 }
 OP double d_sum(vd a) {
     __m128d s = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
@@ -83,15 +84,13 @@ OP double d_sum(vd a) {
 OP vd d_lane(vd a, int lane) {
     return (vd)_mm256_permutevar8x32_ps((vf)a, _mm256_set1_epi64x((2LL * lane + 1) << 32 | 2 * lane));
 }
-OP int f_any_at_least(vf a, vf b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ)) != 0; }
-OP float f_sum(vf a) {
-    __m128 s = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
-    s = _mm_add_ps(s, _mm_movehl_ps(s, s));
-    return _mm_cvtss_f32(_mm_add_ss(s, _mm_movehdup_ps(s)));
-}
+OP int f_all_below(vf a, vf b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_NLT_UQ)) == 0; }
+OP __m256 add_halves(vf a) { return a; }
+OP __m256 max_halves(vf a) { return a; }
+OP vf f_shuffle(vf a, vi lanes) { return _mm256_permutevar8x32_ps(a, lanes); }
 OP vf f_pick(vf low, vf high, vi lanes) {
     vf from_high = _mm256_castsi256_ps(_mm256_slli_epi32(lanes, 28));
-    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, lanes), _mm256_permutevar8x32_ps(high, lanes), from_high);
+    return _mm256_blendv_ps(f_shuffle(low, lanes), f_shuffle(high, lanes), from_high);
 }
 OP vd d_from_f32(const void *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
 OP vf f_from_u8(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(p))); }
@@ -121,6 +120,18 @@ OP vf f_min(vf a, vf b) { return MM(min_ps)(a, b); }
 OP vf f_abs(vf a) { return MM(andnot_ps)(f_set(-0.0f), a); }
 OP vf f_sqrt(vf a) { return MM(sqrt_ps)(a); }
 OP vf f_from_ints(vi a) { return MM(cvtepi32_ps)(a); }
+OP __m128 add_parts(vf a) { return _mm_add_ps(_mm256_castps256_ps128(add_halves(a)), _mm256_extractf128_ps(add_halves(a), 1)); }
+OP vf add_neighbours(vf a, vf b) { return f_add(MM(shuffle_ps)(a, b, 0x88), MM(shuffle_ps)(a, b, 0xDD)); }
+OP void f_sums(float *p, vf a, vf b, vf c, vf d) { _mm_storeu_ps(p, add_parts(add_neighbours(add_neighbours(a, b), add_neighbours(c, d)))); }
+OP float f_sum(vf a) {
+    __m128 s = _mm_add_ps(add_parts(a), _mm_movehl_ps(add_parts(a), add_parts(a)));
+    return _mm_cvtss_f32(_mm_add_ss(s, _mm_movehdup_ps(s)));
+}
+OP float f_highest(vf a) {
+    __m128 s = _mm_max_ps(_mm256_castps256_ps128(max_halves(a)), _mm256_extractf128_ps(max_halves(a), 1));
+    s = _mm_max_ps(s, _mm_movehl_ps(s, s));
+    return _mm_cvtss_f32(_mm_max_ss(s, _mm_movehdup_ps(s)));
+}
 OP vd d_load(const void *p) { vd a = MM(loadu_pd)(p); __asm__("" : "+v"(a)); return a; }
 OP void d_store(void *p, vd a) { MM(storeu_pd)(p, a); }
 OP vd d_set(double x) { return MM(set1_pd)(x); }
@@ -179,13 +190,16 @@ OP vf f_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 OP vf f_max(vf a, vf b) { return vmaxq_f32(a, b); }
 OP vf f_min(vf a, vf b) { return vminq_f32(a, b); }
 OP vf f_abs(vf a) { return vabsq_f32(a); }
-OP int f_any_at_least(vf a, vf b) { return vmaxvq_u32(vcgeq_f32(a, b)) != 0; }
+OP int f_all_below(vf a, vf b) { return vminvq_u32(vcltq_f32(a, b)) != 0; }
 OP float f_sum(vf a) { return vaddvq_f32(a); }
+OP void f_sums(float *p, vf a, vf b, vf c, vf d) { vst1q_f32(p, vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d))); }
+OP float f_highest(vf a) { return vmaxvq_f32(a); }
+OP uint8x16_t lane_bytes(vi lanes) { return vreinterpretq_u8_s32(vmlaq_n_s32(vdupq_n_s32(0x03020100), lanes, 0x04040404)); }
 OP vf f_pick(vf low, vf high, vi lanes) {
     uint8x16x2_t both = {{vreinterpretq_u8_f32(low), vreinterpretq_u8_f32(high)}};
-    vi bytes = vmlaq_n_s32(vdupq_n_s32(0x03020100), lanes, 0x04040404);
-    return vreinterpretq_f32_u8(vqtbl2q_u8(both, vreinterpretq_u8_s32(bytes)));
+    return vreinterpretq_f32_u8(vqtbl2q_u8(both, lane_bytes(lanes)));
 }
+OP vf f_shuffle(vf a, vi lanes) { return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(a), lane_bytes(lanes))); }
 OP vf f_sqrt(vf a) { return vsqrtq_f32(a); }
 OP vf f_if_greater(vf a, vf b, vf yes, vf no) { return vbslq_f32(vcgtq_f32(a, b), yes, no); }
 OP vf f_from_ints(vi a) { return vcvtq_f32_s32(a); }
@@ -213,7 +227,7 @@ OP vi i_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p)); }
 OP void i_store(void *p, vi a) { vst1q_u8(p, vreinterpretq_u8_s32(a)); }
 OP vi i_set(int32_t x) { return vdupq_n_s32(x); }
 OP vi i_from_i8(const void *p) { return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(p))); }
-OP int32_t i_sum(vi a) { return vaddvq_s32(a); }
+OP void f_to_i16(void *p, vf a) { vst1_s16(p, vmovn_s32(vcvtnq_s32_f32(a))); }
 OP vi i_pair(vf low, vf high) { return vsliq_n_s32(vcvtnq_s32_f32(low), vcvtnq_s32_f32(high), 16); }
 OP vi i_dot(vi a, vi b, vi sum) {
     int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
@@ -260,13 +274,16 @@ OP vf f_if_greater(vf a, vf b, vf yes, vf no) { IF_GREATER(vf, F_LANES, a, b, ye
 OP vf f_max(vf a, vf b) { return f_if_greater(a, b, a, b); }
 OP vf f_min(vf a, vf b) { return f_if_greater(b, a, a, b); }
 OP vf f_abs(vf a) { EACH(vf, F_LANES, fabsf(AT(a))); }
-OP int f_any_at_least(vf a, vf b) { int any = 0; for (int i = 0; i < F_LANES; i++) any |= AT(a) >= AT(b); return any; }
+OP int f_all_below(vf a, vf b) { int all = 1; for (int i = 0; i < F_LANES; i++) all &= AT(a) < AT(b); return all; }
 OP float f_sum(vf a) { float s = 0; for (int i = 0; i < F_LANES; i++) s += AT(a); return s; }
+OP void f_sums(float *p, vf a, vf b, vf c, vf d) { p[0] = f_sum(a), p[1] = f_sum(b), p[2] = f_sum(c), p[3] = f_sum(d); }
+OP float f_highest(vf a) { float s = -INFINITY; for (int i = 0; i < F_LANES; i++) s = AT(a) > s ? AT(a) : s; return s; }
 OP vf f_pick(vf low, vf high, vi lanes) {
     float both[2 * F_LANES];
     f_store(both, low), f_store(both + F_LANES, high);
     EACH(vf, F_LANES, both[AT(lanes)]);
 }
+OP vf f_shuffle(vf a, vi lanes) { return f_pick(a, a, lanes); }
 OP vf f_sqrt(vf a) { EACH(vf, F_LANES, sqrtf(AT(a))); }
 OP vf f_from_ints(vi a) { EACH(vf, F_LANES, (float)AT(a)); }
 OP vf f_from_u8(const void *p) { EACH(vf, F_LANES, ((const uint8_t *)p)[i]); }
@@ -299,7 +316,7 @@ OP vd d_from_f32(const void *p) { EACH(vd, D_LANES, ((const float *)p)[i]); }
 OP vi i_load(const void *p) { vi r; memcpy(&r, p, sizeof r); return r; }
 OP void i_store(void *p, vi a) { memcpy(p, &a, sizeof a); }
 OP vi i_set(int32_t x) { vi r = {x, x, x, x}; return r; }
-OP int32_t i_sum(vi a) { int32_t s = 0; for (int i = 0; i < F_LANES; i++) s += AT(a); return s; }
+OP void f_to_i16(void *p, vf a) { for (int i = 0; i < F_LANES; i++) ((int16_t *)p)[i] = (int16_t)lrintf(AT(a)); }
 OP vi i_from_i8(const void *p) {
     int16_t x[2 * F_LANES];
     for (int i = 0; i < 2 * F_LANES; i++) x[i] = ((const int8_t *)p)[i];

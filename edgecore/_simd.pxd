@@ -31,8 +31,11 @@ cdef extern from "_simd.h" nogil:
     vf f_max(vf a, vf b)
     vf f_min(vf a, vf b)
     vf f_abs(vf a)
-    bint f_any_at_least(vf a, vf b)
+    bint f_all_below(vf a, vf b)
     float f_sum(vf a)
+    void f_sums(float* p, vf a, vf b, vf c, vf d)  # stores the four sums
+    float f_highest(vf a)
+    vf f_shuffle(vf a, vi lanes)
     vf f_pick(vf low, vf high, vi lanes)  # lanes of the two vectors side by side
     vf f_sqrt(vf a)
     vf f_if_greater(vf a, vf b, vf yes, vf no)
@@ -40,6 +43,7 @@ cdef extern from "_simd.h" nogil:
     vf f_from_u8(const void* p)
     vf f_from_i16(const void* p)
     vf f_from_f16(const void* p)
+    void f_to_i16(void* p, vf a)  # rounded
     vf f_narrow(vd low, vd high)
     void f_transpose(vf* v)
 
@@ -63,4 +67,3 @@ cdef extern from "_simd.h" nogil:
     vi i_from_i8(const void* p)  # widened to 16 bits
     vi i_pair(vf low, vf high)  # both rounded to 16 bits, side by side in each lane
     vi i_dot(vi a, vi b, vi total)  # adds the two 16-bit products of each lane
-    int32_t i_sum(vi a)

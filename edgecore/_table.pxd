@@ -1,12 +1,15 @@
 """What passes between the kernels, built once, and the tiles, built per instruction set."""
 
-from libc.stdint cimport int16_t, int32_t
+from libc.stdint cimport int32_t
 
 ctypedef Py_ssize_t index
 
 cdef enum:
     BLOCK = 64  # samples that are screened together; a multiple of every tile's width
-    PAD = 32  # lines of weights are padded to a multiple of the widest vector of int16
+    PAD = 16  # lines of float32 are padded to a multiple of the widest vector
+    QUAD = 4  # packed features are padded to a multiple of it
+    CHUNK = 48  # classes whose sums for a block stay in the first-level cache
+    GROUP = 8  # classes that are ranked as one
     QUICK_COST = 200000  # estimated nanoseconds of work, below which threads cannot pay
 
 cdef enum Kind:  # the element types that are read in place
@@ -36,29 +39,44 @@ cdef struct Product:  # out[r] += sum over k of scalars[r, k] * vectors[k]; step
     const char* scalars
     const char* vectors
     char* out
-    index rows, width, depth  # `width` counts vectors; `rows` is rounded up to an even number
+    index rows, width, depth  # `width` counts vectors; more than one row is rounded up to even
     index scalar_row_step, scalar_depth_step, vector_step, vector_depth_step, out_row_step
+    index scalar_skip  # for the screens: what a step to the next vector's worth of rows adds
     const double* starts  # for float64: what each row adds to its sums; NULL adds `out` itself
     Ahead ahead
 
-cdef struct Windows:  # which lanes of two vectors, read from column starts[i], make vector i
-    const index* starts
-    const int32_t* lanes
+cdef struct Windows:  # stretches of a row, one or two vectors long, that each fill one vector
+    const index* starts  # the first column of each
+    const index* before  # how many kept columns come before it
+    const int32_t* lanes  # which of its columns goes in each lane
     index count
+    bint wide
 
 cdef struct Screening:  # a model in a narrow type; docs/exactness.md explains the fields
-    const char* weights  # a line of `depth` items per class
-    const float* balance
-    const float* bias
-    index classes, depth
+    char* weights
+    float* balance
+    float* bias
+    index classes, features
+    index step  # bytes from one vector of classes, or one window, to the next
+    int bits
     float radius, gain, margin
     Windows windows
 
-cdef struct Ranking:  # per sample of a block
+cdef struct Batch:  # rows on their way through a screen, a block at a time
+    Matrix X
+    Picks columns
+    Windows windows  # over those columns, where they can be used
+    index streams, stream_rows  # a block takes its rows in turn from that many stretches
+    float* panel  # the block's kept columns
+    int32_t* rounded
+    float* sums
     float norm[BLOCK]
     float floor[BLOCK]  # no class that scores less can be the label
-    float runner_up[BLOCK]  # the second highest score
-    float leader[BLOCK]  # the class of the highest
+
+# Screen `count` turns from `first` on: store each row's label or -1, and say if all are proved.
+ctypedef bint (*Screener)(const Screening*, Batch*, index, index, index*) noexcept nogil
+# List and count the classes that can still be the label of one row of the last block.
+ctypedef index (*Admitter)(const Screening*, const Batch*, index, index*) noexcept nogil
 
 cdef struct Descent:
     const double* matrix  # symmetric, `size` rows of `stride`, padded with zeros to 8 by 8
@@ -66,38 +84,27 @@ cdef struct Descent:
     double learning_rate, momentum
 
 cdef struct Tiles:
-    index f_lanes, d_lanes
+    index f_lanes, d_lanes, streams
     int integer_screens
 
     void (*gather_f32)(const Matrix*, Picks, Picks, float*, index) noexcept nogil
     void (*gather_f64)(const Matrix*, Picks, Picks, double*, index) noexcept nogil
-    void (*block_f32)(const Matrix*, index, index, Picks, float*, index) noexcept nogil
     void (*block_f64)(const Matrix*, index, index, Picks, double*, index) noexcept nogil
 
-    void (*multiply_i16)(const Product*) noexcept nogil
-    void (*multiply_f32)(const Product*) noexcept nogil
     void (*multiply_f64)(const Product*) noexcept nogil
     void (*add_gram)(const double*, index, index, index, double*, Ahead) noexcept nogil
 
-    void (*lane_sizes)(const Screening*, const float*, index, index, float*) noexcept nogil
-    void (*lane_round)(
-        const Screening*, const float*, index, index, float*, int32_t*) noexcept nogil
-    void (*window_multiply)(
-        const Screening*, const Matrix*, index, index, float*, float*, float*) noexcept nogil
-    bint (*rank)(const Screening*, const float*, index, Ranking*, index*) noexcept nogil
-    index (*admit_lane)(
-        const Screening*, const float*, const Ranking*, index, index*) noexcept nogil
-    index (*admit_row)(const Screening*, const float*, int16_t*, float*, index*) noexcept nogil
-
-    void (*peaks)(const float*, index, index, float*) noexcept nogil
-    float (*line_norm)(const float*, const float*, index) noexcept nogil
-    float (*line_round)(const float*, const float*, float, index, void*, int) noexcept nogil
+    void (*pack_features)(
+        const Screening*, const Matrix*, Picks, index, float, float*) noexcept nogil
+    float (*pack_windows)(const Screening*, const Matrix*, Picks) noexcept nogil
+    Screener screen_windows, screen_samples, screen_classes
+    Admitter admit_sample, admit_classes
 
     void (*dots)(
         const Matrix*, const double*, const double*, Picks, double*, double*) noexcept nogil
     void (*l1_norms)(const Matrix*, double*) noexcept nogil
     void (*column_dots)(
-        const Matrix*, const double*, const double*, double*, double*) noexcept nogil
+        const Matrix*, Picks, const double*, const double*, double*, double*) noexcept nogil
     void (*scale_line)(double*, const double*, double, index) noexcept nogil
     void (*lane_shift)(double*, const double*, index, index) noexcept nogil
 
@@ -111,6 +118,11 @@ cdef struct Tiles:
 
 cdef inline index round_up(index count, index multiple) noexcept nogil:
     return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline float norm_slack(index count) noexcept nogil:
+    """Return the factor that makes a float32 norm of that many numbers an upper bound."""
+    return 1 + (count + 16) * <float>(2.0 ** -24)
 
 
 cdef inline index item_size(Kind kind) noexcept nogil:
@@ -127,6 +139,17 @@ cdef inline Picks listed(const index* at, index count) noexcept nogil:
 
 cdef inline index pick(Picks picks, index i) noexcept nogil:
     return picks.at[i] if picks.at != NULL else picks.first + i
+
+
+cdef inline Picks part(Picks picks, index first, index most) noexcept nogil:
+    """Return up to `most` of the picks, from the `first` of them on."""
+    cdef index count = min(most, picks.count - first)
+    return listed(picks.at + first, count) if picks.at != NULL else span(picks.first + first, count)
+
+
+cdef inline index stream_start(const Batch* b, index stream) noexcept nogil:
+    """Return a stream's first row. The last streams may overlap."""
+    return min(stream * b.stream_rows, b.X.rows - b.stream_rows)
 
 
 cdef inline Ahead rows_ahead(const Matrix* m, index first, index count) noexcept nogil:
@@ -159,6 +182,15 @@ cdef inline Matrix matrix_at(
         columns=columns, row_step=8 * stride, column_step=8, kind=FLOAT64, next_address=0,
         next_rows=0,
     )
+
+
+cdef inline Matrix floats_matrix(
+    const float* data, index rows, index columns, index stride
+) noexcept nogil:
+    """The stride must be even."""
+    cdef Matrix m = matrix_at(<const double*>data, rows, columns, stride // 2)
+    m.kind, m.column_step = FLOAT32, 4
+    return m
 
 
 cdef inline double two_sum(double a, double b, double* lost) noexcept nogil:

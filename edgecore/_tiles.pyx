@@ -8,9 +8,11 @@ from edgecore._table cimport Tiles
 include "kernels/tiles/vectors.pxi"
 include "kernels/tiles/gather.pxi"
 include "kernels/tiles/multiply.pxi"
-include "kernels/tiles/narrowing.pxi"
+include "kernels/tiles/packing.pxi"
+include "kernels/tiles/ranking.pxi"
 include "kernels/tiles/windows.pxi"
-include "kernels/tiles/screen.pxi"
+include "kernels/tiles/samples.pxi"
+include "kernels/tiles/classes.pxi"
 include "kernels/tiles/lines.pxi"
 include "kernels/tiles/moments.pxi"
 include "kernels/tiles/descent.pxi"
@@ -18,24 +20,20 @@ include "kernels/tiles/descent.pxi"
 cdef Tiles tiles
 tiles.f_lanes = F_LANES
 tiles.d_lanes = D_LANES
+tiles.streams = STREAMS
 tiles.integer_screens = INTEGER_SCREENS
 tiles.gather_f32 = gather_f32
 tiles.gather_f64 = gather_f64
-tiles.block_f32 = block_f32
 tiles.block_f64 = block_f64
-tiles.multiply_i16 = multiply_i16
-tiles.multiply_f32 = multiply_f32
 tiles.multiply_f64 = multiply_f64
 tiles.add_gram = add_gram
-tiles.lane_sizes = lane_sizes
-tiles.lane_round = lane_round
-tiles.window_multiply = window_multiply
-tiles.rank = rank
-tiles.admit_lane = admit_lane
-tiles.admit_row = admit_row
-tiles.peaks = peaks
-tiles.line_norm = line_norm
-tiles.line_round = line_round
+tiles.pack_features = pack_features
+tiles.pack_windows = pack_windows
+tiles.screen_windows = screen_windows
+tiles.screen_samples = screen_samples
+tiles.screen_classes = screen_classes
+tiles.admit_sample = admit_sample
+tiles.admit_classes = admit_classes
 tiles.dots = dots
 tiles.l1_norms = l1_norms
 tiles.column_dots = column_dots

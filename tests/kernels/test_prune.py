@@ -14,13 +14,17 @@ from edgecore._prune import METHOD_NAMES, Labeller
 pytestmark = pytest.mark.usefixtures("path")
 
 
-def labels_by(method, X, W, bias, planned=sys.maxsize):
-    every = np.arange(len(W))
-    labels = np.empty(len(X), np.intp)
-    labeller = Labeller(
-        W, every, every, len(W), bias, ties.winner, planned, METHOD_NAMES.index(method)
-    )
-    assert labeller.fill(X, every, labels) == -1
+def fill_by(method, X, W, bias, planned=sys.maxsize, ratio=0):
+    """Return the labels of a forced method, and the first row that is not finite."""
+    kept, labels = ties.select_rows(W, ratio), np.empty(len(X), np.intp)
+    forced = METHOD_NAMES.index(method)
+    labeller = Labeller(W, kept, kept, len(W), bias, ties.winner, planned, forced)
+    return labels, labeller.fill(X, kept, labels)
+
+
+def labels_by(*arguments):
+    labels, bad_row = fill_by(*arguments)
+    assert bad_row == -1
     return labels
 
 
@@ -32,6 +36,38 @@ def test_every_screen_gives_the_reference_labels(kind, rng):
         for method in METHOD_NAMES:
             actual = labels_by(method, X, W, bias, rng.choice([1, sys.maxsize]))
             assert (actual == expected).all(), (d, c, method)
+
+
+@pytest.mark.parametrize("kind", [awkward.gaussian, awkward.near_ties, awkward.small_integers])
+def test_every_screen_reads_only_the_kept_columns_around_every_tile_edge(kind, rng):
+    sizes = [*awkward.EDGES, 48, 49, 96, 97, 130]
+    for n, d, c in zip(*(rng.permutation(sizes) for _ in "ndc"), strict=True):
+        X, W, bias = kind(rng, n, d + 16 * rng.integers(3), c)
+        ratio, dtype = rng.choice([0.05, 0.3, 0.6, 0.9]), rng.choice(["f8", "f4", "f2", "i2", "u1"])
+        X = (X if "f" in dtype else np.clip(X * 20 + 100, 0, 255)).astype(dtype)
+        W = awkward.guarded(W.astype(rng.choice(["f4", "f8"])), rng.choice(["C", "F"]))
+        if "f" in dtype:
+            X[:, np.setdiff1d(range(len(W)), reference.kept_rows(W, ratio))] = np.nan
+        X, expected = awkward.guarded(X), reference.labels(X, W, ratio, bias)
+        for method in METHOD_NAMES:
+            actual = labels_by(method, X, W, bias, rng.choice([n, sys.maxsize]), ratio)
+            assert (actual == expected).all(), (X.shape, c, ratio, dtype, method)
+
+
+@pytest.mark.parametrize("method", METHOD_NAMES)
+def test_every_screen_reports_the_first_row_that_is_not_finite(method, rng):
+    X, W, bias = awkward.gaussian(rng, 301, 40, 3)
+    for _ in range(20):
+        bad, rows = X.copy(), rng.integers(len(X), size=3)
+        bad[rows, rng.integers(40)] = np.nan
+        assert fill_by(method, bad, W, bias)[1] == rows.min()
+
+
+@pytest.mark.parametrize("n", [1, 70])
+def test_with_no_feature_left_the_bias_is_the_score(n):
+    model = edgecore.prune(np.ones((20, 3)), 1, bias=[1, 3, 2])
+    assert model.decision_function(np.ones((n, 20))).tolist() == [[1, 3, 2]] * n
+    assert model.predict(np.ones((n, 20))).tolist() == [1] * n
 
 
 @pytest.mark.parametrize("kind", awkward.KINDS)

@@ -4,145 +4,170 @@ cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from edgecore._memory cimport allocate, carve
+from edgecore._memory cimport Scratch, allocate, carve, close_scratch, open_scratch
 from edgecore._table cimport (
-    FLOAT32, PAD, Matrix, Picks, Screening, Tiles, Windows, index, listed, matrix_at, pick,
-    round_up, span,
+    PAD, QUAD, Matrix, Picks, Screening, Windows, floats_matrix, index, item_size, listed,
+    norm_slack, part, pick, round_up, span, transposed,
 )
 
 
+cdef enum:
+    STRIP = 16  # features that are gathered at a time
+
 cdef double U = 2.0 ** -24  # float32's relative rounding error
-
-cdef struct Source:  # the exact model
-    const Tiles* tiles
-    Matrix W  # features × classes, contiguous one way or the other
-    Picks rows  # of W that are kept
-    const double* bias
+cdef float LARGEST_WEIGHT = 2.0 ** 30, LARGEST_BIAS = 2.0 ** 120
 
 
-cdef index plan_windows(Picks kept, index n_columns, index lanes, index* starts) noexcept nogil:
-    """Cover the kept columns with windows two vectors wide, of at most one vector's worth each."""
-    cdef index start, stop, i = 0, count = 0
+cdef inline index most_windows(Picks kept, index n_columns, index lanes) noexcept nogil:
+    return min(kept.count, n_columns // lanes + 1)
+
+
+cdef Windows plan_windows(
+    Picks kept, index n_columns, index lanes, bint wide, char* memory
+) noexcept nogil:
+    """Cover the kept columns with windows that each hold at most one vector of them.
+
+    An idle lane repeats the column before it. `memory` has `windows_size` bytes.
+    """
+    cdef index most = most_windows(kept, n_columns, lanes), length = lanes << wide
+    cdef int32_t* places = <int32_t*>carve(&memory, 4 * lanes * most)
+    cdef index* starts = <index*>carve(&memory, 8 * most)
+    cdef index* before = <index*>carve(&memory, 8 * (most + 1))
+    cdef index start, lane, taken, i = 0, count = 0
     while i < kept.count:
-        start, stop = min(pick(kept, i), n_columns - 2 * lanes), min(i + lanes, kept.count)
-        while pick(kept, stop - 1) >= start + 2 * lanes:
-            stop -= 1
-        if starts != NULL:
-            starts[count] = start
-        i, count = stop, count + 1
-    return count
+        start, taken = min(kept.at[i], n_columns - length), 0
+        for lane in range(min(lanes, kept.count - i)):
+            taken += kept.at[i + lane] < start + length
+        for lane in range(lanes):
+            places[count * lanes + lane] = kept.at[i + min(lane, taken - 1)] - start
+        starts[count], before[count] = start, i
+        i, count = i + taken, count + 1
+    before[count] = i
+    return Windows(starts=starts, before=before, lanes=places, count=count, wide=wide)
+
+
+cdef inline index windows_size(Picks kept, index n_columns, index lanes) noexcept nogil:
+    return (4 * lanes + 16) * most_windows(kept, n_columns, lanes) + 256
 
 
 @cython.final
 @cython.no_gc
 cdef class Screen:
-    """Holds a `Screening`, whose `gain` is 0 for float32 weights."""
+    """Holds a `Screening`."""
 
     cdef Screening view
     cdef void* memory
     cdef char* spare
-    cdef float* balance
     cdef bint usable
 
     def __dealloc__(self):
         free(self.memory)
 
-    cdef char* reserve(self, const Source* model, index k, index item, index spare) except NULL:
-        """Allocate lines for `k` items and `spare` more bytes; return the weights, all zero."""
-        cdef index j, c = model.W.columns, depth = round_up(k, PAD), padded = round_up(c, PAD)
-        cdef index size = round_up(c, 4) * depth * item
-        self.memory = allocate(size + 4 * (depth + padded) + spare)
-        self.spare = <char*>self.memory
-        cdef char* weights = <char*>memset(carve(&self.spare, size), 0, size)
-        cdef float* bias = <float*>carve(&self.spare, 4 * padded)
-        self.balance = <float*>carve(&self.spare, 4 * depth)
+    cdef int reserve(self, const Source* model, int bits, index size, index spare) except -1:
+        """Allocate `size` bytes of weights and `spare` more, and store the bias."""
+        cdef index j, c = model.W.columns, k = model.rows.count
+        cdef index classes = round_up(c, PAD), features = round_up(k, PAD)
+        cdef Screening* s = &self.view
+        self.memory = self.spare = allocate(size + 4 * (classes + features) + spare)
+        s.weights, s.classes, s.features, s.bits = <char*>carve(&self.spare, size), c, k, bits
+        s.bias = <float*>carve(&self.spare, 4 * classes)
+        s.balance = <float*>carve(&self.spare, 4 * features)
+        for j in range(PAD):
+            s.balance[features - PAD + j], s.bias[classes - PAD + j] = 0, -INFINITY
         for j in range(c):
-            bias[j] = min(max(model.bias[j], -2.0 ** 120), 2.0 ** 120)
-        for j in range(c, padded):
-            bias[j] = -INFINITY
-        self.view.weights, self.view.balance, self.view.bias = weights, self.balance, bias
-        self.view.classes, self.view.depth = c, depth
-        return weights
+            s.bias[j] = model.bias[j]
+        for j in range(c):
+            s.bias[j] = min(max(s.bias[j], -LARGEST_BIAS), LARGEST_BIAS)
+        return 0
 
-    cdef Matrix lines(self) noexcept:
-        """View a lane screen's weights."""
-        cdef index depth = self.view.depth
-        cdef Matrix m = matrix_at(<double*>self.view.weights, self.view.classes, depth, depth // 2)
-        m.kind, m.column_step = FLOAT32, 4
-        return m
-
-    cdef void bound_floats(self, const Source* model, index additions) noexcept:
-        """Balance each feature by its largest weight, and bound sums of that many additions."""
-        cdef index i, depth = self.view.depth
-        for i in range(depth):
-            self.balance[i] = 2.0 ** -60
-        model.tiles.peaks(<const float*>self.view.weights, self.view.classes, depth, self.balance)
-        # That is, no weight is above 2³⁰.
-        self.usable = model.tiles.line_norm(self.balance, self.balance, depth) < 2.0 ** 60
+    cdef void bound_floats(self, index additions) noexcept:
         self.view.margin = 2 * (1.01 * additions + 16) * U
 
+    cdef void bound_integers(self, double scale, const float* squares, index stride) noexcept:
+        """`squares` are each class's sums for its rounded weights, then for what they lost."""
+        cdef Screening* s = &self.view
+        cdef double slack = norm_slack(s.features), rounding = sqrt(s.features) / 2
+        cdef double norm = sqrt(highest(squares, s.classes) + 1) * slack
+        cdef double lost = sqrt(highest(squares + stride, s.classes) + 2.0 ** -100) * slack / scale
+        s.radius = <int>(min(32767, 2.0 ** 31 / norm) - 1 - rounding)
+        s.gain = 1 / scale / s.radius
+        cdef double error = lost + (norm / scale + lost) * (rounding / s.radius + 16 * U)
+        s.margin = 2.002 * error + 2.0 ** -55
 
-cdef Screen lane_screen(const Source* model):
-    """Return float32 weights for the tile that has one sample in each lane."""
+
+cdef inline float highest(const float* sizes, index count) noexcept nogil:
+    """Sizes order as their bits do, and the compiler can compare those in vectors."""
+    cdef int32_t bits = 0
+    cdef index i
+    for i in range(count):
+        bits = max(bits, (<const int32_t*>sizes)[i])
+    return (<float*>&bits)[0]
+
+
+cdef void pack_strips(
+    const Source* model, const Screening* s, float scale, float* squares, float* spare
+) noexcept nogil:
+    """Pack the weights. Those that cannot be read in whole vectors go through `spare`."""
+    cdef const Matrix* W = &model.W
+    cdef index stride = round_up(W.columns, PAD), size = item_size(W.kind), first = 0
+    cdef Matrix by_class = transposed(W[0]), lines = floats_matrix(spare, STRIP, W.columns, stride)
+    cdef Picks rows
+    if W.column_step == size:
+        first = s.features
+        while first and W.data + pick(model.rows, first - 1) * W.row_step + stride * size > W.end:
+            first = (first - 1) // QUAD * QUAD
+        model.tiles.pack_features(s, W, part(model.rows, 0, first), 0, scale, squares)
+    while first < s.features:
+        rows = part(model.rows, first, STRIP)
+        model.tiles.gather_f32(&by_class, span(0, W.columns), rows, spare, stride)
+        model.tiles.pack_features(s, &lines, span(0, rows.count), first, scale, squares)
+        first += STRIP
+
+
+cdef Screen packed_screen(const Source* model, int bits):
+    """Return weights with one class in each lane: float32, or balanced and rounded integers."""
     cdef Screen screen = Screen.__new__(Screen)
-    cdef float* weights = <float*>screen.reserve(model, model.rows.count, 4, 0)
-    model.tiles.gather_f32(
-        &model.W, model.rows, span(0, model.W.columns), weights, screen.view.depth
-    )
-    screen.bound_floats(model, model.rows.count)
+    cdef Screening* s = &screen.view
+    cdef index k = model.rows.count, stride = round_up(model.W.columns, PAD)
+    cdef index lanes = model.tiles.f_lanes, step = (lanes * round_up(k, QUAD) * bits // 8) | 64
+    # Balanced weights near 0.4 then use all of an int32 sum; larger ones shrink the radius.
+    cdef float scale = 127 if bits == 8 else min(32767, 5 * 32767 / sqrt(k))
+    cdef Scratch scratch
+    screen.reserve(model, bits, stride // lanes * step, 0)
+    s.step = step  # an odd number of cache lines, so that the vectors' lines spread over the cache
+    open_scratch(&scratch, 4 * stride * (min(k, STRIP) + 2))
+    cdef float* squares = <float*>memset(carve(&scratch.next, 8 * stride), 0, 8 * stride)
+    pack_strips(model, s, scale, squares, <float*>carve(&scratch.next, 0))
+    screen.usable = highest(s.balance, k) <= LARGEST_WEIGHT
+    if bits == 32:
+        screen.bound_floats(k)
+    elif screen.usable:
+        screen.bound_integers(scale, squares, stride)
+    close_scratch(&scratch)
     return screen
 
 
-cdef Screen window_screen(const Source* model, Picks kept, index n_columns):
+cdef Screen window_screen(const Source* model, Picks kept, index n_columns, bint wide):
     """Return float32 weights in the order of windows over the `kept` columns."""
     cdef Screen screen = Screen.__new__(Screen)
-    cdef index width = model.tiles.f_lanes, count = plan_windows(kept, n_columns, width, NULL)
-    cdef index window, slot, j, depth, i = 0, slots = count * width
-    cdef float* weights = <float*>screen.reserve(model, slots, 4, 8 * count + 12 * slots)
-    cdef index* starts = <index*>carve(&screen.spare, 8 * count)
-    cdef index* rows = <index*>carve(&screen.spare, 8 * slots)
-    cdef int32_t* lanes = <int32_t*>carve(&screen.spare, 4 * slots)
-    plan_windows(kept, n_columns, width, starts)
-    for window in range(count):  # an idle lane repeats the column before it, with no weight
-        for slot in range(window * width, (window + 1) * width):
-            i += i < kept.count and pick(kept, i) < starts[window] + 2 * width
-            rows[slot], lanes[slot] = pick(model.rows, i - 1), pick(kept, i - 1) - starts[window]
-    depth = screen.view.depth
-    model.tiles.gather_f32(&model.W, listed(rows, slots), span(0, model.W.columns), weights, depth)
-    for slot in range(1, slots):
-        if rows[slot] == rows[slot - 1]:
-            for j in range(model.W.columns):
-                weights[j * depth + slot] = 0
-    screen.view.windows = Windows(starts=starts, lanes=lanes, count=count)
-    screen.bound_floats(model, count + width)
-    return screen
-
-
-cdef Screen integer_screen(const Source* model, Screen floats, int bits):
-    """Return a lane screen's weights, balanced and rounded to 8 or 16 bits."""
-    cdef Screen screen = Screen.__new__(Screen)
-    if not floats.usable:
-        return screen
-    cdef const Tiles* tiles = model.tiles
-    cdef const float* lines = <const float*>floats.view.weights
-    cdef index j, k = model.rows.count, depth = floats.view.depth, item = bits // 8
-    cdef char* weights = screen.reserve(model, k, item, 4 * depth)
-    cdef float* unbalance = <float*>carve(&screen.spare, 4 * depth)
-    cdef float norm = 0, lost = 0, scale, radius = <int>(32766 - sqrt(k) / 2)
-    memcpy(screen.balance, floats.balance, 4 * depth)
-    for j in range(depth):
-        unbalance[j] = 1 / floats.balance[j]
-    for j in range(model.W.columns):
-        norm = max(norm, tiles.line_norm(lines + j * depth, unbalance, depth))
-    # Balanced weights are at most 1. Two radii times one cannot overflow an int32.
-    scale = min(2 * radius / norm, 127 if bits == 8 else 32767)
-    for j in range(model.W.columns):
-        lost = max(lost, tiles.line_round(
-            lines + j * depth, unbalance, scale, depth, weights + j * depth * item, bits
-        ) / scale)
-    screen.usable, screen.view.radius, screen.view.gain = True, radius, 1.0 / scale / radius
-    cdef double error = lost + (norm + lost) * (sqrt(k) / 2 / radius + 16 * U)
-    screen.view.margin = 2.002 * error + 2.0 ** -55
+    cdef Screening* s = &screen.view
+    cdef index i, c = model.W.columns, lanes = model.tiles.f_lanes
+    cdef index slots = lanes * most_windows(kept, n_columns, lanes)
+    screen.reserve(model, 32, 4 * slots * c, windows_size(kept, n_columns, lanes))
+    s.windows = plan_windows(kept, n_columns, lanes, wide, screen.spare)
+    s.step = 4 * lanes * c
+    cdef index lane, taken
+    cdef Scratch scratch
+    open_scratch(&scratch, 8 * slots)
+    cdef index* rows = <index*>carve(&scratch.next, 8 * slots)
+    for i in range(s.windows.count):
+        taken = s.windows.before[i + 1] - s.windows.before[i]
+        for lane in range(lanes):
+            rows[i * lanes + lane] = pick(model.rows, s.windows.before[i] + min(lane, taken - 1))
+    largest = model.tiles.pack_windows(s, &model.W, listed(rows, lanes * s.windows.count))
+    close_scratch(&scratch)
+    screen.usable = largest <= LARGEST_WEIGHT
+    screen.bound_floats(2 * (s.windows.count + lanes + 16))
     return screen

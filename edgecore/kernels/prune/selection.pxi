@@ -7,7 +7,7 @@ from libc.stdint cimport uint64_t
 
 from edgecore._arrays cimport kind_of, new_vector, view
 from edgecore._memory cimport release_gil, retake_gil
-from edgecore._table cimport FLOAT32, FLOAT64, Matrix, Tiles, index, item_size, transposed
+from edgecore._table cimport FLOAT32, FLOAT64, Matrix, Tiles, index, item_size, span, transposed
 from edgecore._target cimport current_tiles
 
 
@@ -19,7 +19,7 @@ cdef void row_norms(
     if W.column_step == item_size(W.kind):
         tiles.l1_norms(W, norms)
     else:
-        tiles.column_dots(&columns, NULL, NULL, spare, norms)
+        tiles.column_dots(&columns, span(0, W.columns), NULL, NULL, spare, norms)
 
 
 cdef double nth_smallest(const double[::1] norms, index rank, double[::1] spare) noexcept nogil:
@@ -53,7 +53,7 @@ cdef list lossless_norms(Matrix W, list rows):
     cdef double norm
     norms = []
     for row in rows:
-        lossless_dot(&lines, row, NULL, 0, &norm)
+        lossless_dot(&lines, span(0, W.columns), row, NULL, 0, &norm)
         norms.append(norm)
     return norms
 

@@ -2,7 +2,7 @@
 
 from libc.math cimport fabs
 
-from edgecore._table cimport FLOAT64, Matrix, index, two_sum
+from edgecore._table cimport FLOAT64, Matrix, Picks, index, pick, two_sum
 
 
 cdef struct Sum:  # value + lost is the sum to about twice float64's precision
@@ -16,17 +16,17 @@ cdef inline void add_term(Sum* total, double term) noexcept nogil:
 
 
 cdef double lossless_dot(
-    const Matrix* W, index column, const double* x, double bias, double* magnitude
+    const Matrix* W, Picks rows, index column, const double* x, double bias, double* magnitude
 ) noexcept nogil:
-    """Return x @ W[:, column] + bias and store its magnitude. A NULL x is all ones."""
+    """Return x @ W[rows, column] + bias and store its magnitude. A NULL x is all ones."""
     cdef Sum score = Sum(0, 0), size = Sum(0, 0)
     cdef const char* cell
     cdef double term
     cdef index i
-    for i in range(W.rows):
+    for i in range(rows.count):
         term = x[i] if x != NULL else 1
         if term != 0:
-            cell = W.data + i * W.row_step + column * W.column_step
+            cell = W.data + pick(rows, i) * W.row_step + column * W.column_step
             term *= (<const double*>cell)[0] if W.kind == FLOAT64 else (<const float*>cell)[0]
             add_term(&score, term)
             add_term(&size, fabs(term))

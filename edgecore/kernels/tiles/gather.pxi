@@ -1,6 +1,8 @@
 # Copy m[rows[i], columns[j]] of a caller's matrix into a panel, with the rows across the lanes.
 # The rows must ascend; the columns may come in any order.
 
+from libc.string cimport memcpy
+
 from edgecore._simd cimport (
     D_LANES, F_LANES, d_store, d_transpose, f_set, f_store, f_transpose, prefetch, vd, vf,
 )
@@ -93,16 +95,16 @@ cdef inline void gather_runs(
 
 
 cdef inline index plan_square(
-    Picks columns, index j, index lanes, index room, index step, Square* square
+    Picks columns, index j, index lanes, index step, Square* square
 ) noexcept nogil:
     """Start a square at column j, so that unwanted stretches are never read; return the next j.
 
-    It may run past its row, but not past `room`, the end of the matrix. An unwanted column gets
-    the slot of the wanted one before it, which is stored later.
+    It may run past its row. An unwanted column gets the slot of the wanted one before it, which
+    is stored later.
     """
     cdef index i, gap, start = pick(columns, j), first = j
     cdef size_t wanted = 1
-    while start + lanes <= room and j + 1 < columns.count:
+    while j + 1 < columns.count:
         gap = pick(columns, j + 1) - start
         if <size_t>gap >= <size_t>lanes or wanted >> gap:
             break
@@ -140,34 +142,56 @@ cdef inline void copy_square(
             d_store(panel + square.slots[D_LANES - 1 - i], doubles[D_LANES - 1 - i])
 
 
+cdef void divert(
+    const size_t* lines, index count, size_t offset, size_t length, size_t end, char* copy,
+    size_t* diverted,
+) noexcept nogil:
+    """Send the loads of `length` bytes that would pass the matrix's `end` to a `copy` of it."""
+    cdef size_t lowest = end
+    cdef index i
+    for i in range(count):
+        lowest = min(lowest, lines[i] + offset if lines[i] + offset + length > end else end)
+    memcpy(copy, <const char*>lowest, end - lowest)
+    for i in range(count):
+        diverted[i] = lines[i] + (<size_t>copy - lowest if lines[i] + offset >= lowest else 0)
+
+
 cdef inline void gather_squares(
     const Matrix* m, Kind kind, Picks rows, Picks columns, Real* panel, Layout out
 ) noexcept nogil:
     """Each row's columns are neighbours in memory, so transpose a square at a time."""
     cdef index lanes = sizeof(vf) // sizeof(Real), size = item_size(kind), row_step = m.row_step
-    cdef index highest = max(pick(rows, 0) * row_step, pick(rows, rows.count - 1) * row_step)
-    cdef index i, s, count, first, j = 0, room = (m.end - m.data - highest) // size
-    cdef index next_rows = m.next_rows
+    cdef index i, s, count, first, room, j = 0, next_rows = m.next_rows
     cdef size_t ahead, next_address
     cdef size_t[F_LANES] lines
+    cdef size_t[F_LANES] diverted
+    cdef size_t* sources
+    cdef vf[4] copy
     cdef Square[SQUARES] squares
     while j < columns.count:
         count, first, next_address = 0, 0, m.next_address
         while j < columns.count and count < SQUARES:
-            j = plan_square(columns, j, lanes, room, out.step, &squares[count])
+            j = plan_square(columns, j, lanes, out.step, &squares[count])
             count += 1
         while first < rows.count:
             first = min(first, rows.count - lanes)  # the last vector overlaps the one before
             for i in range(lanes):
                 lines[i] = <size_t>(m.data + pick(rows, first + i) * row_step)
+            room = <size_t>m.end - max(lines[0], lines[lanes - 1])
             for s in range(count):
-                ahead = next_address + squares[s].start * size
+                ahead, sources = next_address + squares[s].start * size, lines
                 for _ in range(next_rows):
                     prefetch(ahead)
                     if size > <index>sizeof(Real) and not squares[s].single:
                         prefetch(ahead + sizeof(vf))
                     ahead += row_step
-                copy_square(lines, kind, &squares[s], panel + place(out, first, lanes))
+                if (squares[s].start + lanes) * size > room:
+                    sources = diverted
+                    divert(
+                        lines, lanes, squares[s].start * size, lanes * size, <size_t>m.end,
+                        <char*>copy, diverted,
+                    )
+                copy_square(sources, kind, &squares[s], panel + place(out, first, lanes))
             first, next_address = first + lanes, next_address + next_rows * row_step
 
 

@@ -117,31 +117,31 @@ cdef inline void add_lines(
 
 
 cdef void column_dots(
-    const Matrix* m, const double* origin, const double* x, double* totals, double* magnitudes
+    const Matrix* m, Picks rows, const double* origin, const double* x, double* totals,
+    double* magnitudes,
 ) noexcept nogil:
-    """Store x @ (column - origin) for each column of contiguous rows, and any terms' sizes.
+    """Store x @ (column - origin) for each column of contiguous `rows`, and any terms' sizes.
 
-    A NULL x is all ones. Without an origin, a row that x multiplies by 0 is not read.
+    A NULL x is all ones.
     """
     cdef const char* lines[LINES]
     cdef double[LINES] factors
     cdef double[LINES] origins
-    cdef index r, filled = 0, row = 0
+    cdef index r, row, first = 0
     memset(totals, 0, 8 * m.columns)
     if magnitudes != NULL:
         memset(magnitudes, 0, 8 * m.columns)
-    while row < m.rows:
-        lines[filled], factors[filled] = m.data + row * m.row_step, x[row] if x else 1
-        origins[filled] = origin[row] if origin else 0
-        filled, row = filled + (factors[filled] != 0 or origin != NULL), row + 1
-        if filled == LINES or (filled and row == m.rows):
-            for r in range(filled, LINES):
-                lines[r], origins[r], factors[r] = lines[0], origins[0], 0
-            if m.kind == FLOAT64:
-                add_lines(lines, origins, factors, FLOAT64, m.columns, totals, magnitudes)
-            else:
-                add_lines(lines, origins, factors, FLOAT32, m.columns, totals, magnitudes)
-            filled = 0
+    while first < rows.count:
+        for r in range(LINES):
+            row = min(first + r, rows.count - 1)
+            lines[r] = m.data + pick(rows, row) * m.row_step
+            origins[r] = origin[row] if origin else 0
+            factors[r] = 0 if first + r > row else x[row] if x else 1
+        if m.kind == FLOAT64:
+            add_lines(lines, origins, factors, FLOAT64, m.columns, totals, magnitudes)
+        else:
+            add_lines(lines, origins, factors, FLOAT32, m.columns, totals, magnitudes)
+        first += LINES
 
 
 cdef void scale_line(double* line, const double* factors, double scale, index count) noexcept nogil:

@@ -1,6 +1,6 @@
 # The register tile: the one matrix product behind the screens, the scores and the co-moments.
 
-from edgecore._simd cimport D_LANES, TILE_VECTORS, prefetch, vd, vf, vi
+from edgecore._simd cimport D_LANES, F_LANES, TILE_VECTORS, prefetch, vd, vf, vi
 from edgecore._table cimport Ahead, Product, index
 
 cdef enum:
@@ -8,63 +8,81 @@ cdef enum:
 
 
 cdef inline void tile(
-    Product* p, index row, index column, int rows, int width, Vector* unused
+    Product* p, index row, index column, int rows, int width, Vector* unused, bint bytes_
 ) noexcept nogil:
     """Compute `rows` by `width` vectors of the product. Both counts are constants."""
     cdef Vector[TILE_ROWS][TILE_VECTORS] sums
     cdef Vector[TILE_VECTORS] loaded
     cdef Vector scalar
-    cdef const char* scalars = p.scalars + row * p.scalar_row_step
+    cdef const char* pairs[TILE_ROWS]  # no pair of rows straddles a skip
     cdef const char* vectors = p.vectors + column * p.vector_step
+    cdef const char* end = vectors + p.depth * p.vector_depth_step
     cdef char* out = p.out + row * p.out_row_step + column * sizeof(Vector)
-    cdef index out_row_step = p.out_row_step
-    cdef size_t ahead = p.ahead.address, stride = p.ahead.size
-    cdef const double* starts = p.starts
     cdef int r, v
     for r in range(rows):
+        if r % 2 == 0:
+            pairs[r // 2] = p.scalars + (row + r) * p.scalar_row_step
+            if Vector is not vd:
+                pairs[r // 2] += <size_t>(row + r) // F_LANES * p.scalar_skip
         for v in range(width):
             clear(&sums[r][v])
-    for _ in range(p.depth):
-        prefetch(ahead)
-        prefetch(ahead + stride)
-        ahead += 2 * stride
+    while True:
+        prefetch(p.ahead.address)
+        prefetch(p.ahead.address + p.ahead.size)
+        p.ahead.address += 2 * p.ahead.size
         for v in range(width):
-            load(vectors + v * p.vector_step, &loaded[v])
+            load(vectors + v * p.vector_step, &loaded[v], bytes_)
         for r in range(rows):
-            broadcast(scalars + r * p.scalar_row_step, &scalar)
+            broadcast(pairs[r // 2] + r % 2 * p.scalar_row_step, &scalar)
             for v in range(width):
                 sums[r][v] = multiply_add(scalar, loaded[v], sums[r][v])
-        scalars += p.scalar_depth_step
+        for r in range((rows + 1) // 2):
+            pairs[r] += p.scalar_depth_step
         vectors += p.vector_depth_step
+        if vectors == end:
+            break
     for r in range(rows):
         for v in range(width):
-            deliver(out + r * out_row_step + v * sizeof(Vector), sums[r][v], starts, row + r)
-    p.ahead.address = ahead
+            deliver(out + r * p.out_row_step + v * sizeof(Vector), sums[r][v], p.starts, row + r)
 
 
-cdef inline void tile_of_width(
-    Product* p, index row, index column, int width, Vector* unused
+cdef inline void tiles_of_width(
+    Product* product, index row, index stop, index column, int width, Vector* unused, bint bytes_
 ) noexcept nogil:
-    if p.rows - row > 4:
-        tile(p, row, column, TILE_ROWS, width, unused)
-    elif p.rows - row > 2:
-        tile(p, row, column, 4, width, unused)
-    else:
-        tile(p, row, column, 2, width, unused)
+    cdef Product p = product[0]  # a copy that no store can change
+    while stop - row > 4:
+        tile(&p, row, column, TILE_ROWS, width, unused, bytes_)
+        row += TILE_ROWS
+    if stop - row > 2:
+        tile(&p, row, column, 4, width, unused, bytes_)
+    elif stop - row > 1:
+        tile(&p, row, column, 2, width, unused, bytes_)
+    elif stop - row > 0:
+        tile(&p, row, column, 1, width, unused, bytes_)
+    product.ahead.address = p.ahead.address
 
 
-cdef void any_tile(
-    Product* p, index row, index column, index width, Vector* unused
+cdef inline void tiles_of_type(
+    Product* p, index row, index stop, index column, index width, Vector* unused, bint bytes_
 ) noexcept nogil:
-    """Run the largest tile that fits at this place, at most `width` vectors wide."""
     if width >= TILE_VECTORS:
-        tile_of_width(p, row, column, TILE_VECTORS, unused)
+        tiles_of_width(p, row, stop, column, TILE_VECTORS, unused, bytes_)
     elif width == 1:
-        tile_of_width(p, row, column, 1, unused)
+        tiles_of_width(p, row, stop, column, 1, unused, bytes_)
     elif width == 2:
-        tile_of_width(p, row, column, 2, unused)
+        tiles_of_width(p, row, stop, column, 2, unused, bytes_)
     else:
-        tile_of_width(p, row, column, TILE_VECTORS - 1, unused)
+        tiles_of_width(p, row, stop, column, TILE_VECTORS - 1, unused, bytes_)
+
+
+cdef void tiles_down(
+    Product* p, index row, index stop, index column, index width, Vector* unused, bint bytes_
+) noexcept nogil:
+    """Compute those rows from `column` on, as wide as one tile can, up to `width` vectors."""
+    if Vector is vi and bytes_:
+        tiles_of_type(p, row, stop, column, width, unused, True)
+    else:
+        tiles_of_type(p, row, stop, column, width, unused, False)
 
 
 cdef inline void pace(Product* p, index tiles) noexcept nogil:
@@ -73,28 +91,25 @@ cdef inline void pace(Product* p, index tiles) noexcept nogil:
         p.ahead.size = min(64, 1 + p.ahead.size // (2 * tiles * p.depth))
 
 
-cdef inline void multiply(const Product* product, Vector* unused) noexcept nogil:
+cdef inline void multiply(const Product* product, Vector* unused, bint bytes_) noexcept nogil:
     cdef Product p = product[0]
-    cdef index column, row = 0
+    cdef index column = 0
     pace(&p, (p.rows + TILE_ROWS - 1) // TILE_ROWS * ((p.width + TILE_VECTORS - 1) // TILE_VECTORS))
-    while row < p.rows:
-        column = 0
-        while column < p.width:
-            any_tile(&p, row, column, p.width - column, unused)
-            column += TILE_VECTORS
-        row += TILE_ROWS
+    while column < p.width:
+        tiles_down(&p, 0, p.rows, column, p.width - column, unused, bytes_)
+        column += TILE_VECTORS
 
 
-cdef void multiply_i16(const Product* p) noexcept nogil:
-    multiply(p, <vi*>NULL)
-
-
-cdef void multiply_f32(const Product* p) noexcept nogil:
-    multiply(p, <vf*>NULL)
+cdef void multiply_narrow(const Product* p, int bits) noexcept nogil:
+    """Multiply float32, or int16 scalars by vectors of 16 or 8 bits."""
+    if bits == 32:
+        multiply(p, <vf*>NULL, False)
+    else:
+        multiply(p, <vi*>NULL, bits == 8)
 
 
 cdef void multiply_f64(const Product* p) noexcept nogil:
-    multiply(p, <vd*>NULL)
+    multiply(p, <vd*>NULL, False)
 
 
 cdef void add_gram(
@@ -106,14 +121,15 @@ cdef void add_gram(
         rows=size, width=(size + D_LANES - 1) // D_LANES, depth=count,
         scalar_row_step=8, scalar_depth_step=8 * stride,
         vector_step=sizeof(vd), vector_depth_step=8 * stride, out_row_step=8 * stride,
-        starts=NULL, ahead=ahead,
+        scalar_skip=0, starts=NULL, ahead=ahead,
     )
-    cdef index row, diagonal, column = 0
+    cdef index row, stop, diagonal, column = 0
     pace(&p, (size // TILE_ROWS + 1) * (p.width // TILE_VECTORS + 2) // 2)
-    while column < p.width:  # a panel of columns stays in the first-level cache
+    while column < p.width and count:  # a panel of columns stays in the first-level cache
         row = column * D_LANES
         while row < size:
-            diagonal = (min(row + TILE_ROWS, size) - 1) // D_LANES
-            any_tile(&p, row, column, diagonal + 1 - column, <vd*>NULL)
-            row += TILE_ROWS
+            stop = min(row + TILE_ROWS, size)
+            diagonal = (stop - 1) // D_LANES
+            tiles_down(&p, row, stop, column, diagonal + 1 - column, <vd*>NULL, False)
+            row = stop
         column += TILE_VECTORS

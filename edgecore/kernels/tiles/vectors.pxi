@@ -5,10 +5,10 @@ from libc.string cimport memcpy
 
 from edgecore._simd cimport (
     D_LANES, F_LANES, d_add, d_fma, d_from_f32, d_load, d_set, d_store, f_fma, f_from_f16,
-    f_from_i16, f_from_u8, f_load, f_narrow, f_set, f_store, i_dot, i_load, i_set, i_store,
-    vd, vf, vi,
+    f_from_i16, f_from_u8, f_load, f_narrow, f_set, f_store, i_dot, i_from_i8, i_load, i_set,
+    i_store, vd, vf, vi,
 )
-from edgecore._table cimport FLOAT16, FLOAT32, FLOAT64, INT16, Kind, index
+from edgecore._table cimport FLOAT16, FLOAT32, FLOAT64, INT16, PAD, Kind, index
 
 ctypedef fused Vector:
     vf
@@ -18,6 +18,8 @@ ctypedef fused Vector:
 ctypedef fused Real:
     float
     double
+
+cdef float[PAD] LANE_NUMBERS = list(range(PAD))
 
 
 cdef inline void clear(Vector* out) noexcept nogil:
@@ -29,13 +31,14 @@ cdef inline void clear(Vector* out) noexcept nogil:
         out[0] = i_set(0)
 
 
-cdef inline void load(const char* p, Vector* out) noexcept nogil:
+cdef inline void load(const char* p, Vector* out, bint bytes_) noexcept nogil:
+    """Load a vector; of integers, from 16-bit ones or from bytes."""
     if Vector is vf:
         out[0] = f_load(p)
     elif Vector is vd:
         out[0] = d_load(p)
     else:
-        out[0] = i_load(p)
+        out[0] = i_from_i8(p) if bytes_ else i_load(p)
 
 
 cdef inline void broadcast(const char* p, Vector* out) noexcept nogil:

@@ -1,0 +1,95 @@
+# The screens for many rows: one sample in each lane, so that no step works across the lanes.
+
+from libc.stdint cimport int32_t
+
+from edgecore._ahead cimport fetch_next_block
+from edgecore._simd cimport (
+    F_LANES, f_abs, f_add, f_div, f_fma, f_load, f_mul, f_set, f_sqrt, f_store, i_pair, i_store, vf,
+)
+from edgecore._table cimport (
+    BLOCK, CHUNK, QUAD, Batch, Product, Screening, index, norm_slack, nothing_ahead, round_up,
+)
+
+
+cdef inline vf add_size(vf total, vf x, vf balance, bint squares) noexcept nogil:
+    """Add to a sample's norm: the Euclidean one for integers, and L1 for float32."""
+    if squares:
+        return f_fma(f_mul(x, balance), f_mul(x, balance), total)
+    return f_fma(f_abs(x), balance, total)
+
+
+cdef inline vf euclidean_norm(vf squares, index depth) noexcept nogil:
+    """Bound the norm from above. The floor under the squares covers all underflow."""
+    return f_mul(f_sqrt(f_add(squares, f_set(2.0 ** -100))), f_set(norm_slack(depth)))
+
+
+cdef inline vf lane_sizes(
+    const float* panel, const float* balance, index depth, bint squares
+) noexcept nogil:
+    """Sum each sample's balanced sizes or their squares. `depth` is a multiple of QUAD."""
+    cdef vf[QUAD] sums
+    cdef index i, part
+    for part in range(QUAD):
+        sums[part] = f_set(0)
+    for i in range(0, depth, 4):
+        for part in range(QUAD):
+            sums[part] = add_size(
+                sums[part], f_load(panel + (i + part) * F_LANES), f_set(balance[i + part]), squares
+            )
+    return f_add(f_add(sums[0], sums[1]), f_add(sums[2], sums[3]))
+
+
+cdef inline void round_lanes(const Screening* s, Batch* b, index width, index depth) noexcept nogil:
+    """Store each balanced sample's norm, scale that to the radius, and round to int16."""
+    cdef const float* balance = s.balance
+    cdef const float* panel = b.panel
+    cdef int32_t* out = b.rounded
+    cdef vf[BLOCK] scales
+    cdef vf even, odd, norm, scale
+    cdef index i, v
+    for v in range(width):
+        norm = euclidean_norm(lane_sizes(panel + v * depth * F_LANES, balance, depth, True), depth)
+        scales[v] = f_div(f_set(s.radius), norm)
+        f_store(b.norm + v * F_LANES, norm)
+    for v in range(width):
+        scale = scales[v]
+        for i in range(depth // 2):
+            even = f_mul(f_load(panel), f_set(balance[2 * i]))
+            odd = f_mul(f_load(panel + F_LANES), f_set(balance[2 * i + 1]))
+            i_store(out, i_pair(f_mul(even, scale), f_mul(odd, scale)))
+            panel, out = panel + 2 * F_LANES, out + F_LANES
+
+
+cdef bint screen_samples(
+    const Screening* s, Batch* b, index first, index count, index* labels
+) noexcept nogil:
+    cdef bint integers = s.bits < 32
+    cdef index v, j = 0, depth = round_up(s.features, QUAD)
+    cdef const char* vectors = <char*>b.rounded if integers else <char*>b.panel
+    cdef Product p = Product(
+        scalars=s.weights, vectors=vectors, out=<char*>b.sums, rows=s.classes,
+        width=(count + F_LANES - 1) // F_LANES, depth=(s.features + integers) >> integers,
+        scalar_row_step=4, scalar_depth_step=sizeof(vf), scalar_skip=s.step - sizeof(vf),
+        vector_step=sizeof(vf) * (depth >> integers), vector_depth_step=sizeof(vf),
+        out_row_step=4 * BLOCK, starts=NULL, ahead=nothing_ahead(vectors),
+    )
+    fetch_next_block(&b.X, first + BLOCK, BLOCK, s.features, &p)
+    block_f32(&b.X, first, count, b.columns, b.panel, depth)
+    if integers:
+        round_lanes(s, b, p.width, depth)
+    else:
+        for v in range(p.width):
+            f_store(
+                b.norm + v * F_LANES,
+                lane_sizes(b.panel + v * depth * F_LANES, s.balance, depth, False),
+            )
+    cdef index ahead_per_class = (p.ahead.size + s.classes - 1) // s.classes
+    while j < s.classes:
+        p.scalars, p.rows = s.weights + j // F_LANES * s.step, min(CHUNK, s.classes - j)
+        p.ahead.size = ahead_per_class * p.rows
+        multiply_narrow(&p, s.bits)
+        if uses_grid(s):
+            fold(s, b, j, p.rows, p.width)
+        p.ahead.address += p.ahead.size
+        j += CHUNK
+    return rank_samples(s, b, count, labels + first)
