@@ -8,6 +8,7 @@ from edgecore._table cimport Matrix, Product, index, nothing_ahead, rows_ahead
 
 cdef enum:
     CACHED = 2000000  # bytes of input that are not worth prefetching
+    FETCH_AHEAD = 2048  # bytes along a stream of rows
 
 
 cdef inline void fetch_next_block(

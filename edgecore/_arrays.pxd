@@ -67,7 +67,7 @@ cdef inline Matrix view(cnp.ndarray array) except *:
 
 cdef inline cnp.ndarray new_vector(index count, int number):
     cdef cnp.npy_intp length = count
-    return cnp.PyArray_EMPTY(1, &length, number, 0)
+    return cnp.PyArray_SimpleNew(1, &length, number)
 
 
 cdef inline cnp.ndarray zeros(index count):

@@ -1,4 +1,4 @@
-from edgecore._table cimport Matrix, Picks, Tiles, index
+from edgecore._table cimport Matrix, Picks, Scoring, Tiles, index
 
 
 cdef class Linear:
@@ -13,14 +13,13 @@ cdef class Linear:
     cdef double* weights
     cdef double* origin
     cdef double* bias
+    cdef Scoring windowed
+    cdef char* windows_memory
+    cdef char* turned_memory
 
     cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1
     cdef bint finish(self) noexcept
-    cdef double apply_rows(self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
-    cdef double apply_blocks(
-        self, Matrix* X, Picks columns, double* out, char* spare) noexcept nogil
-    cdef double apply_in_place(self, Matrix* X, double* out) noexcept nogil
-    cdef bint fill(self, X, Picks columns, out) except -1
+    cdef bint fill(self, X, Picks columns, out, index n) except -1
     cpdef quick(self, X, bint flat)
 
 

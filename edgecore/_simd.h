@@ -47,6 +47,10 @@ OP __m256 add_halves(vf a) { return _mm256_add_ps(_mm512_castps512_ps256(a), _mm
 OP __m256 max_halves(vf a) { return _mm256_max_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1)); }
 OP vf f_shuffle(vf a, vi lanes) { return _mm512_permutexvar_ps(lanes, a); }
 OP vf f_pick(vf low, vf high, vi lanes) { return _mm512_permutex2var_ps(low, lanes, high); }
+OP vd d_pick(vd low, vd high, const void *lanes) {
+    return _mm512_permutex2var_pd(low, _mm512_cvtepi32_epi64(_mm256_loadu_si256(lanes)), high);
+}
+OP __m256d d_add_halves(vd a) { return _mm256_add_pd(_mm512_castpd512_pd256(a), _mm512_extractf64x4_pd(a, 1)); }
 OP vd d_from_f32(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
 OP vf f_from_u8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(p))); }
 OP vf f_from_i16(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(p))); }
@@ -92,6 +96,11 @@ OP vf f_pick(vf low, vf high, vi lanes) {
     vf from_high = _mm256_castsi256_ps(_mm256_slli_epi32(lanes, 28));
     return _mm256_blendv_ps(f_shuffle(low, lanes), f_shuffle(high, lanes), from_high);
 }
+OP vd d_pick(vd low, vd high, const void *lanes) {
+    vi even = _mm256_slli_epi32(_mm256_cvtepi32_epi64(_mm_loadu_si128(lanes)), 1);
+    return (vd)f_pick((vf)low, (vf)high, even | _mm256_slli_epi64(even + 1, 32));
+}
+OP __m256d d_add_halves(vd a) { return a; }
 OP vd d_from_f32(const void *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
 OP vf f_from_u8(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(p))); }
 OP vf f_from_i16(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128(p))); }
@@ -141,6 +150,11 @@ OP vd d_mul(vd a, vd b) { return MM(mul_pd)(a, b); }
 OP vd d_fma(vd a, vd b, vd c) { return MM(fmadd_pd)(a, b, c); }
 OP vd d_max(vd a, vd b) { return MM(max_pd)(a, b); }
 OP vd d_abs(vd a) { return MM(andnot_pd)(d_set(-0.0), a); }
+OP __m256d add_pairs(vd a, vd b) { return d_add_halves(d_add(MM(unpacklo_pd)(a, b), MM(unpackhi_pd)(a, b))); }
+OP void d_sums(double *p, vd a, vd b, vd c, vd d) {
+    __m256d x = add_pairs(a, b), y = add_pairs(c, d);
+    _mm256_storeu_pd(p, _mm256_add_pd(_mm256_blend_pd(x, y, 0xC), _mm256_permute2f128_pd(x, y, 0x21)));
+}
 OP vi i_load(const void *p) { return (vi)f_load(p); }
 OP vi i_set(int32_t x) { return MM(set1_epi32)(x); }
 OP vi i_pair(vf low, vf high) { return i_interleave(MM(cvtps_epi32)(low), MM(cvtps_epi32)(high)); }
@@ -222,6 +236,12 @@ OP vd d_max(vd a, vd b) { return vmaxq_f64(a, b); }
 OP vd d_abs(vd a) { return vabsq_f64(a); }
 OP vd d_lane(vd a, int lane) { return lane ? vdupq_laneq_f64(a, 1) : vdupq_laneq_f64(a, 0); }
 OP double d_sum(vd a) { return vaddvq_f64(a); }
+OP void d_sums(double *p, vd a, vd b, vd c, vd d) { d_store(p, vpaddq_f64(a, b)), d_store(p + 2, vpaddq_f64(c, d)); }
+OP vd d_pick(vd low, vd high, const void *lanes) {
+    int32x2_t even = vshl_n_s32(vld1_s32(lanes), 1), odd = vadd_s32(even, vdup_n_s32(1));
+    vi halves = vcombine_s32(vzip1_s32(even, odd), vzip2_s32(even, odd));
+    return vreinterpretq_f64_f32(f_pick(vreinterpretq_f32_f64(low), vreinterpretq_f32_f64(high), halves));
+}
 OP vd d_from_f32(const void *p) { return vcvt_f64_f32(vld1_f32(p)); }
 OP vi i_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p)); }
 OP void i_store(void *p, vi a) { vst1q_u8(p, vreinterpretq_u8_s32(a)); }
@@ -312,6 +332,12 @@ OP vd d_max(vd a, vd b) { IF_GREATER(vd, D_LANES, a, b, a, b); }
 OP vd d_abs(vd a) { EACH(vd, D_LANES, fabs(AT(a))); }
 OP vd d_lane(vd a, int lane) { int i = lane; return d_set(AT(a)); }
 OP double d_sum(vd a) { double s = 0; for (int i = 0; i < D_LANES; i++) s += AT(a); return s; }
+OP void d_sums(double *p, vd a, vd b, vd c, vd d) { p[0] = d_sum(a), p[1] = d_sum(b), p[2] = d_sum(c), p[3] = d_sum(d); }
+OP vd d_pick(vd low, vd high, const void *lanes) {
+    double both[2 * D_LANES];
+    d_store(both, low), d_store(both + D_LANES, high);
+    EACH(vd, D_LANES, both[((const int32_t *)lanes)[i]]);
+}
 OP vd d_from_f32(const void *p) { EACH(vd, D_LANES, ((const float *)p)[i]); }
 OP vi i_load(const void *p) { vi r; memcpy(&r, p, sizeof r); return r; }
 OP void i_store(void *p, vi a) { memcpy(p, &a, sizeof a); }

@@ -58,6 +58,8 @@ cdef extern from "_simd.h" nogil:
     vd d_abs(vd a)
     vd d_lane(vd a, int lane)  # in every lane
     double d_sum(vd a)
+    void d_sums(double* p, vd a, vd b, vd c, vd d)
+    vd d_pick(vd low, vd high, const int32_t* lanes)
     vd d_from_f32(const void* p)
     void d_transpose(vd* v)
 

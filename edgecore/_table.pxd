@@ -41,8 +41,9 @@ cdef struct Product:  # out[r] += sum over k of scalars[r, k] * vectors[k]; step
     char* out
     index rows, width, depth  # `width` counts vectors; more than one row is rounded up to even
     index scalar_row_step, scalar_depth_step, vector_step, vector_depth_step, out_row_step
-    index scalar_skip  # for the screens: what a step to the next vector's worth of rows adds
+    index scalar_skip  # what a step to the next vector's worth of rows adds
     const double* starts  # for float64: what each row adds to its sums; NULL adds `out` itself
+    bint starts_across  # they belong to the lanes instead
     Ahead ahead
 
 cdef struct Windows:  # stretches of a row, one or two vectors long, that each fill one vector
@@ -78,6 +79,14 @@ ctypedef bint (*Screener)(const Screening*, Batch*, index, index, index*) noexce
 # List and count the classes that can still be the label of one row of the last block.
 ctypedef index (*Admitter)(const Screening*, const Batch*, index, index*) noexcept nogil
 
+cdef struct Scoring:  # a float64 model, for rows that are not transposed
+    const double* weights  # an even number of lines of `depth`, one per output, padded with zeros
+    const double* origin
+    const double* bias
+    index outputs, depth
+    index stretch  # vectors of inputs at a time, which stay in cache for all outputs
+    Windows windows  # if there are any, the weights are in their order and there is no origin
+
 cdef struct Descent:
     const double* matrix  # symmetric, `size` rows of `stride`, padded with zeros to 8 by 8
     index size, stride
@@ -92,6 +101,7 @@ cdef struct Tiles:
     void (*block_f64)(const Matrix*, index, index, Picks, double*, index) noexcept nogil
 
     void (*multiply_f64)(const Product*) noexcept nogil
+    double (*score_rows)(const Scoring*, const Matrix*, Picks, double*, double*) noexcept nogil
     void (*add_gram)(const double*, index, index, index, double*, Ahead) noexcept nogil
 
     void (*pack_features)(

@@ -14,6 +14,7 @@ include "kernels/tiles/windows.pxi"
 include "kernels/tiles/samples.pxi"
 include "kernels/tiles/classes.pxi"
 include "kernels/tiles/lines.pxi"
+include "kernels/tiles/scores.pxi"
 include "kernels/tiles/moments.pxi"
 include "kernels/tiles/descent.pxi"
 
@@ -26,6 +27,7 @@ tiles.gather_f32 = gather_f32
 tiles.gather_f64 = gather_f64
 tiles.block_f64 = block_f64
 tiles.multiply_f64 = multiply_f64
+tiles.score_rows = score_rows
 tiles.add_gram = add_gram
 tiles.pack_features = pack_features
 tiles.pack_windows = pack_windows

@@ -212,7 +212,7 @@ class PrunedClassifier:
 
         def score_piece(start: int, stop: int) -> None:
             block, out = readable(X[start:stop]), scores[start:stop]
-            if not linear.apply(block, found.picks, out):
+            if not linear.apply(block, found.picks, out, len(X)):
                 bad = self._labeller.fill(block, found.picks, np.empty(len(out), np.intp))
                 if bad >= 0:
                     _refuse(found, start + bad)

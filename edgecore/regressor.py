@@ -93,7 +93,7 @@ def _apply(
 
     def predict_piece(start: int, stop: int) -> None:
         out = predictions[start:stop]
-        if predictor.apply(readable(X[start:stop]), found.picks, out):
+        if predictor.apply(readable(X[start:stop]), found.picks, out, len(X)):
             return
         bad = ~np.isfinite(out).all(axis=1) & (True if used is None else used[start:stop])
         for row in (start + np.flatnonzero(bad)[:1]).tolist():

@@ -106,6 +106,16 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(call):
     assert output == "stopped 100000"
 
 
+@pytest.mark.parametrize(("d", "c"), [(700, 3), (300, 60), (20, 900)])
+def test_the_thread_count_changes_no_digit_of_the_scores(d, c, rng, set_threads):
+    X, W, bias = awkward.gaussian(rng, 64 * 60 + 1, d, c)
+    model, scores = edgecore.prune(W, 0.1, bias=bias), set()
+    for count in (1, 2, 3, 61):
+        set_threads(count)
+        scores.add(model.decision_function(X).tobytes())
+    assert len(scores) == 1
+
+
 def test_many_threads_share_one_new_model(rng):
     X, W, bias = awkward.short_decimals(rng, 3000, 20, 30)
     model, expected = edgecore.prune(W, 0.2), reference.labels(X, W, 0.2, bias)

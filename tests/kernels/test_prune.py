@@ -1,5 +1,6 @@
 """Selection, screens and scores, on every CPU path. These need only NumPy and run emulated too."""
 
+import itertools
 import sys
 
 import awkward
@@ -121,6 +122,22 @@ def test_scores_and_probabilities_around_every_tile_edge(rng):
         np.testing.assert_allclose(model.decision_function(awkward.guarded(X)), scores, atol=1e-12)
         softmax = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
         np.testing.assert_allclose(model.predict_proba(X), softmax, rtol=1e-11)
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 27, 130])
+@pytest.mark.parametrize("d", [9, 70, 610])
+def test_scores_for_few_and_many_rows_features_and_classes(n, d, rng):
+    for c, ratio in itertools.product([1, 2, 3, 6, 9, 27, 50], [0.02, 0.6]):
+        X, W, bias = awkward.gaussian(rng, n, d, c)
+        X, model = X.astype(rng.choice(["f8", "f4"])), edgecore.prune(W, ratio, bias=bias)
+        expected = X[:, model.kept_].astype(float) @ W[model.kept_] + bias
+        X[:, np.setdiff1d(range(d), model.kept_)] = np.nan
+        actual = model.decision_function(awkward.guarded(X))
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-11)
+        row, column = rng.integers(n), rng.choice(model.kept_)
+        X[row, column] = np.inf
+        with pytest.raises(ValueError, match=f"row {row}, column {column};"):
+            model.decision_function(X)
 
 
 def test_norms_that_differ_in_their_last_bits_are_cut_by_the_rule(rng):

@@ -8,6 +8,7 @@ from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
+from edgecore._ahead cimport CACHED
 from edgecore._arrays cimport has_columns, new_vector, view, zeros
 from edgecore._linear cimport Linear, pack
 from edgecore._memory cimport (
@@ -15,10 +16,11 @@ from edgecore._memory cimport (
 )
 from edgecore._table cimport (
     BLOCK, CHUNK, FLOAT32, GROUP, PAD, QUAD, QUICK_COST, Admitter, Batch, Matrix, Picks, Screener,
-    Screening, Tiles, Windows, floats_matrix, index, item_size, listed, matrix_at, round_up, span,
+    Screening, Tiles, Windows, floats_matrix, index, listed, matrix_at, round_up, span,
     stream_start, transposed,
 )
 from edgecore._target cimport current_tiles
+from edgecore._windows cimport can_read, plan_windows, windows_size
 
 
 cdef cnp.ndarray NO_BIAS = zeros(1024)
@@ -98,10 +100,8 @@ cdef class Labeller:
 
     cdef bint has_own_rows(self, const Batch* batch) noexcept:
         """Tell whether windows over the model's own columns can read the batch."""
-        return (
-            batch.X.column_step == item_size(batch.X.kind) and batch.X.columns >= self.n_columns
-            and batch.columns.at == self.own_columns.at
-            and self.n_columns >= self.model.tiles.f_lanes
+        return self.n_columns >= self.model.tiles.f_lanes and can_read(
+            self.own_columns, self.n_columns, &batch.X, batch.columns
         )
 
     cdef Method choose(self, const Batch* batch) noexcept:
@@ -111,6 +111,8 @@ cdef class Labeller:
             return FLOAT64_ROWS
         if self.forced >= 0:
             return <Method>self.forced
+        if batch.X.end - batch.X.data > CACHED and batch.X.row_step > 36 * self.k:
+            windows = False  # they would fetch many cache lines that hold no kept column
         return cheapest(&self.costs, n, <double>n / self.planned_rows, windows)
 
     cdef const Screening* screening(self, Method method) except? NULL:

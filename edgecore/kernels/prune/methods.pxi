@@ -1,6 +1,7 @@
 # Which way to label a batch. The costs are in nanoseconds, fitted on Zen 5; they affect only speed.
 
 from edgecore._table cimport Tiles, index
+from edgecore._windows cimport suits_wide, window_cost, windows_over
 
 
 cdef enum Method:  # named for its arithmetic, and for what lies across a vector's lanes
@@ -57,11 +58,6 @@ cdef inline double reading(double size) noexcept nogil:
     return size * (0 if size < FIRST_CACHE else 0.001 if size < SECOND_CACHE else 0.003)
 
 
-cdef inline double windows_over(double d, double k, double lanes, double length) noexcept nogil:
-    """Estimate how many windows of that length cover the kept columns."""
-    return 0.5 + max(d * k / (d + k * (length - 1)), k / lanes)
-
-
 cdef inline Cost cost(double prepare, double call, double row) noexcept nogil:
     return Cost(prepare=prepare, call=call, row=row)
 
@@ -71,9 +67,8 @@ cdef void estimate(Costs* costs, const Tiles* tiles, double d, double k, double 
     cdef double vectors = <int>((c + lanes - 1) * share), steps = k * vectors
     cdef double narrow = windows_over(d, k, lanes, lanes)
     cdef double wide = windows_over(d, k, lanes, 2 * lanes)
-    cdef double per_window = 0.34 + 0.134 * c
     costs.lanes, costs.picking = tiles.f_lanes, 0.5 * k
-    costs.wide = d >= 2 * lanes and wide * (per_window + 0.3) < narrow * per_window
+    costs.wide = suits_wide(d, k, c, lanes)
     cdef double windows = wide if costs.wide else narrow, far = reading(4 * lanes * windows * c)
     cdef double floats = 150 + 2 * k + c + 0.35 * steps + 8 * reading(4 * k * c)  # to pack them
     cdef double integers = floats + 1.6 * k + c + 0.6 * steps
@@ -85,7 +80,7 @@ cdef void estimate(Costs* costs, const Tiles* tiles, double d, double k, double 
     costs.of[<int>FLOAT32_WINDOWS] = cost(
         220 + windows * (2.45 * lanes + 1.14 * c) + 6.5 * far,
         45 + c + windows * (0.4 + 0.1 * c) + 2 * far,
-        1.3 + 0.22 * c + windows * (per_window + 0.3 * costs.wide) + 0.2 * far,
+        1.3 + 0.22 * c + windows * window_cost(c, costs.wide) + 0.2 * far,
     )
     costs.of[<int>FLOAT32_CLASSES] = cost(
         floats, 60 + 0.4 * k + 0.18 * steps + reading(4 * size), line + 0.12 * steps

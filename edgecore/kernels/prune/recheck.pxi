@@ -44,10 +44,10 @@ cdef void score_candidates(Recheck* r) noexcept nogil:
     cdef const Source* model = r.model
     cdef const Tiles* tiles = model.tiles
     cdef Matrix lines = transposed(model.W)
-    cdef index i
+    cdef index i, all_at_once = lines.rows + 16 * (lines.rows & (tiles.d_lanes - 1))  # its cost
     if lines.column_step == item_size(lines.kind) and lines.columns == model.rows.count:
         tiles.dots(&lines, NULL, r.row, listed(r.candidates, r.count), r.scores, r.magnitudes)
-    elif lines.row_step == item_size(lines.kind) and tiles.d_lanes <= lines.rows <= 16 * r.count:
+    elif lines.row_step == item_size(lines.kind) and 12 * r.count >= all_at_once:
         admit_all(r)
         tiles.column_dots(&model.W, model.rows, NULL, r.row, r.scores, r.magnitudes)
     else:

@@ -2,54 +2,23 @@
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
 from edgecore._memory cimport Scratch, allocate, carve, close_scratch, open_scratch
 from edgecore._table cimport (
-    PAD, QUAD, Matrix, Picks, Screening, Windows, floats_matrix, index, item_size, listed,
-    norm_slack, part, pick, round_up, span, transposed,
+    PAD, QUAD, Matrix, Picks, Screening, floats_matrix, index, item_size, listed, norm_slack, part,
+    pick, round_up, span, transposed,
 )
+from edgecore._windows cimport most_windows, plan_windows, windows_size
 
 
 cdef enum:
     STRIP = 16  # features that are gathered at a time
 
 cdef double U = 2.0 ** -24  # float32's relative rounding error
-cdef float LARGEST_WEIGHT = 2.0 ** 30, LARGEST_BIAS = 2.0 ** 120
-
-
-cdef inline index most_windows(Picks kept, index n_columns, index lanes) noexcept nogil:
-    return min(kept.count, n_columns // lanes + 1)
-
-
-cdef Windows plan_windows(
-    Picks kept, index n_columns, index lanes, bint wide, char* memory
-) noexcept nogil:
-    """Cover the kept columns with windows that each hold at most one vector of them.
-
-    An idle lane repeats the column before it. `memory` has `windows_size` bytes.
-    """
-    cdef index most = most_windows(kept, n_columns, lanes), length = lanes << wide
-    cdef int32_t* places = <int32_t*>carve(&memory, 4 * lanes * most)
-    cdef index* starts = <index*>carve(&memory, 8 * most)
-    cdef index* before = <index*>carve(&memory, 8 * (most + 1))
-    cdef index start, lane, taken, i = 0, count = 0
-    while i < kept.count:
-        start, taken = min(kept.at[i], n_columns - length), 0
-        for lane in range(min(lanes, kept.count - i)):
-            taken += kept.at[i + lane] < start + length
-        for lane in range(lanes):
-            places[count * lanes + lane] = kept.at[i + min(lane, taken - 1)] - start
-        starts[count], before[count] = start, i
-        i, count = i + taken, count + 1
-    before[count] = i
-    return Windows(starts=starts, before=before, lanes=places, count=count, wide=wide)
-
-
-cdef inline index windows_size(Picks kept, index n_columns, index lanes) noexcept nogil:
-    return (4 * lanes + 16) * most_windows(kept, n_columns, lanes) + 256
+cdef float LARGEST_WEIGHT = 2.0 ** 30
 
 
 @cython.final
@@ -76,10 +45,7 @@ cdef class Screen:
         s.balance = <float*>carve(&self.spare, 4 * features)
         for j in range(PAD):
             s.balance[features - PAD + j], s.bias[classes - PAD + j] = 0, -INFINITY
-        for j in range(c):
-            s.bias[j] = model.bias[j]
-        for j in range(c):
-            s.bias[j] = min(max(s.bias[j], -LARGEST_BIAS), LARGEST_BIAS)
+        clamp(model.bias, s.bias, c)
         return 0
 
     cdef void bound_floats(self, index additions) noexcept:
@@ -97,12 +63,22 @@ cdef class Screen:
         s.margin = 2.002 * error + 2.0 ** -55
 
 
+cdef inline void clamp(const double* bias, float* out, index count) noexcept nogil:
+    cdef double largest = 2.0 ** 120
+    cdef index j
+    for j in range(count):
+        out[j] = bias[j]
+    if not highest(out, count) <= largest:
+        for j in range(count):
+            out[j] = min(max(bias[j], -largest), largest)
+
+
 cdef inline float highest(const float* sizes, index count) noexcept nogil:
-    """Sizes order as their bits do, and the compiler can compare those in vectors."""
+    """Return the highest size. Sizes order as their bits do, which compilers can vectorise."""
     cdef int32_t bits = 0
     cdef index i
     for i in range(count):
-        bits = max(bits, (<const int32_t*>sizes)[i])
+        bits = max(bits, (<const int32_t*>sizes)[i] & INT32_MAX)
     return (<float*>&bits)[0]
 
 

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int16_t
 from libc.string cimport memset
 
-from edgecore._ahead cimport CACHED
+from edgecore._ahead cimport CACHED, FETCH_AHEAD
 from edgecore._simd cimport (
     F_LANES, f_add, f_all_below, f_highest, f_if_greater, f_load, f_max, f_mul, f_set, f_store,
     f_sum, f_to_i16, i_load, vf, vi,
@@ -29,7 +29,7 @@ cdef inline void pick_lines(
     const Batch* b, Kind kind, index first, int rows, float* lines, index stride
 ) noexcept nogil:
     cdef Windows windows = b.windows
-    cdef index i, r, step = b.X.row_step
+    cdef index i, r, step = b.X.row_step, ahead = max(rows * step, FETCH_AHEAD)
     cdef const char* row = b.X.data + first * step
     cdef const char* cells
     cdef float* out
@@ -38,7 +38,7 @@ cdef inline void pick_lines(
         lanes, out = i_load(windows.lanes + i * F_LANES), lines + windows.before[i]
         cells = row + windows.starts[i] * item_size(kind)
         for r in range(rows):
-            f_store(out + r * stride, pick_window(cells + r * step, kind, True, lanes))
+            f_store(out + r * stride, pick_window(cells + r * step, kind, True, lanes, ahead))
 
 
 cdef inline void gather_lines(
@@ -160,7 +160,8 @@ cdef bint screen_classes(
         out=<char*>b.sums, rows=count, width=width, depth=(s.features + integers) >> integers,
         scalar_row_step=4 * line_stride(s) >> integers, scalar_depth_step=4, scalar_skip=0,
         vector_step=s.step, vector_depth_step=sizeof(vf) >> (s.bits == 8),
-        out_row_step=width * sizeof(vf), starts=NULL, ahead=nothing_ahead(b.panel),
+        out_row_step=width * sizeof(vf), starts=NULL, starts_across=False,
+        ahead=nothing_ahead(b.panel),
     )
     if b.X.end - b.X.data > CACHED and 8 * s.features > b.X.columns:
         p.ahead = rows_ahead(&b.X, first + BLOCK, BLOCK)

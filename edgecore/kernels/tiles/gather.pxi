@@ -23,8 +23,8 @@ cdef struct Layout:  # of a panel, in items
 
 cdef struct Square:  # one vector of neighbouring columns, to be transposed
     index start
-    bint single  # it holds one wanted column, which is not worth the shuffles
-    index slots[F_LANES]  # where each column goes in the panel
+    size_t wanted  # one bit for each column
+    index last  # where the last wanted column goes in the panel
 
 
 cdef inline index place(Layout out, index row, index lanes) noexcept nogil:
@@ -99,10 +99,9 @@ cdef inline index plan_square(
 ) noexcept nogil:
     """Start a square at column j, so that unwanted stretches are never read; return the next j.
 
-    It may run past its row. An unwanted column gets the slot of the wanted one before it, which
-    is stored later.
+    It may run past its row.
     """
-    cdef index i, gap, start = pick(columns, j), first = j
+    cdef index gap, start = pick(columns, j)
     cdef size_t wanted = 1
     while j + 1 < columns.count:
         gap = pick(columns, j + 1) - start
@@ -110,36 +109,37 @@ cdef inline index plan_square(
             break
         wanted |= <size_t>1 << gap
         j += 1
-    square.slots[0] = first * step
-    for i in range(1, lanes):
-        square.slots[i] = square.slots[i - 1] + step * (wanted >> i & 1)
-    square.start, square.single = start, j == first
+    square.start, square.wanted, square.last = start, wanted, j * step
     return j + 1
 
 
 cdef inline void copy_square(
-    volatile size_t* lines, Kind kind, const Square* square, Real* panel
+    volatile size_t* lines, Kind kind, Square square, Real* panel, index step
 ) noexcept nogil:
-    """`lines` is volatile to keep it in memory: GCC would park it in vector registers."""
+    """An unwanted column goes to the place of the wanted one before it, which is stored later.
+
+    `lines` is volatile to keep it in memory: GCC would park it in vector registers.
+    """
     cdef vf[F_LANES] floats
     cdef vd[D_LANES] doubles
-    cdef index i, offset = square.start * item_size(kind)
-    if square.single:
-        panel += square.slots[0]
+    cdef index i, offset = square.start * item_size(kind), at = square.last
+    if square.wanted == 1:  # not worth the shuffles
         for i in range(<index>(sizeof(vf) // sizeof(Real))):
-            panel[i] = <Real>number_at(<const char*>lines[i] + offset, kind)
+            panel[at + i] = <Real>number_at(<const char*>lines[i] + offset, kind)
     elif Real is float:
         for i in range(F_LANES):
             floats[i] = floats_at(<const char*>lines[i] + offset, kind)
         f_transpose(floats)
         for i in range(F_LANES):
-            f_store(panel + square.slots[F_LANES - 1 - i], floats[F_LANES - 1 - i])
+            f_store(panel + at, floats[F_LANES - 1 - i])
+            at -= step * (square.wanted >> (F_LANES - 1 - i) & 1)
     else:
         for i in range(D_LANES):
             doubles[i] = doubles_at(<const char*>lines[i] + offset, kind)
         d_transpose(doubles)
         for i in range(D_LANES):
-            d_store(panel + square.slots[D_LANES - 1 - i], doubles[D_LANES - 1 - i])
+            d_store(panel + at, doubles[D_LANES - 1 - i])
+            at -= step * (square.wanted >> (D_LANES - 1 - i) & 1)
 
 
 cdef void divert(
@@ -182,7 +182,7 @@ cdef inline void gather_squares(
                 ahead, sources = next_address + squares[s].start * size, lines
                 for _ in range(next_rows):
                     prefetch(ahead)
-                    if size > <index>sizeof(Real) and not squares[s].single:
+                    if size > <index>sizeof(Real) and squares[s].wanted > 1:
                         prefetch(ahead + sizeof(vf))
                     ahead += row_step
                 if (squares[s].start + lanes) * size > room:
@@ -191,7 +191,7 @@ cdef inline void gather_squares(
                         lines, lanes, squares[s].start * size, lanes * size, <size_t>m.end,
                         <char*>copy, diverted,
                     )
-                copy_square(sources, kind, &squares[s], panel + place(out, first, lanes))
+                copy_square(sources, kind, squares[s], panel + place(out, first, lanes), out.step)
             first, next_address = first + lanes, next_address + next_rows * row_step
 
 

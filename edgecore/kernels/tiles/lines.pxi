@@ -4,12 +4,17 @@ from libc.math cimport fabs
 from libc.string cimport memset
 
 from edgecore._simd cimport (
-    D_LANES, d_abs, d_add, d_load, d_mul, d_set, d_store, d_sub, d_sum, prefetch, vd,
+    D_LANES, d_abs, d_add, d_load, d_mul, d_set, d_store, d_sub, d_sums, prefetch, vd,
 )
 from edgecore._table cimport FLOAT32, FLOAT64, Kind, Matrix, Picks, index, item_size, pick, span
 
 cdef enum:
     LINES = 4  # summed side by side, which hides the latency of an addition
+
+
+cdef inline void add_across(const vd* sums, int count, double* out) noexcept nogil:
+    """Add up the lanes of one sum or of four, in the same order either way."""
+    d_sums(out, sums[0], sums[1 % count], sums[2 % count], sums[3 % count])
 
 
 cdef inline void sum_lines(
@@ -19,6 +24,8 @@ cdef inline void sum_lines(
     """Sum `count` rows, a constant, less any origin and times any x; and the terms' sizes."""
     cdef vd[LINES] sums
     cdef vd[LINES] sizes
+    cdef double[LINES] row_sums
+    cdef double[LINES] row_sizes
     cdef const char* lines[LINES]
     cdef vd terms
     cdef index i, r, size = item_size(kind), whole = m.columns - m.columns % D_LANES
@@ -36,8 +43,10 @@ cdef inline void sum_lines(
             if x != NULL:
                 terms = d_mul(terms, d_load(x + i * D_LANES))
             sums[r], sizes[r] = d_add(sums[r], terms), d_add(sizes[r], d_abs(terms))
+    add_across(sums, count, row_sums)
+    add_across(sizes, count, row_sizes)
     for r in range(count):
-        total, magnitude = d_sum(sums[r]), d_sum(sizes[r])
+        total, magnitude = row_sums[r], row_sizes[r]
         for i in range(m.columns % D_LANES):
             term = number_at(lines[r] + (whole + i) * size, kind)
             term = (term - (origin[whole + i] if origin else 0)) * (x[whole + i] if x else 1)

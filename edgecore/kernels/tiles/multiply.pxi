@@ -18,12 +18,11 @@ cdef inline void tile(
     cdef const char* vectors = p.vectors + column * p.vector_step
     cdef const char* end = vectors + p.depth * p.vector_depth_step
     cdef char* out = p.out + row * p.out_row_step + column * sizeof(Vector)
-    cdef int r, v
+    cdef int r, v, lanes = D_LANES if Vector is vd else F_LANES
     for r in range(rows):
         if r % 2 == 0:
             pairs[r // 2] = p.scalars + (row + r) * p.scalar_row_step
-            if Vector is not vd:
-                pairs[r // 2] += <size_t>(row + r) // F_LANES * p.scalar_skip
+            pairs[r // 2] += <size_t>(row + r) // lanes * p.scalar_skip
         for v in range(width):
             clear(&sums[r][v])
     while True:
@@ -43,7 +42,9 @@ cdef inline void tile(
             break
     for r in range(rows):
         for v in range(width):
-            deliver(out + r * p.out_row_step + v * sizeof(Vector), sums[r][v], p.starts, row + r)
+            deliver(
+                out + r * p.out_row_step + v * sizeof(Vector), sums[r][v], p, row + r, column + v
+            )
 
 
 cdef inline void tiles_of_width(
@@ -121,7 +122,7 @@ cdef void add_gram(
         rows=size, width=(size + D_LANES - 1) // D_LANES, depth=count,
         scalar_row_step=8, scalar_depth_step=8 * stride,
         vector_step=sizeof(vd), vector_depth_step=8 * stride, out_row_step=8 * stride,
-        scalar_skip=0, starts=NULL, ahead=ahead,
+        scalar_skip=0, starts=NULL, starts_across=False, ahead=ahead,
     )
     cdef index row, stop, diagonal, column = 0
     pace(&p, (size // TILE_ROWS + 1) * (p.width // TILE_VECTORS + 2) // 2)

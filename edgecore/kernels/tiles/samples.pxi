@@ -71,7 +71,7 @@ cdef bint screen_samples(
         width=(count + F_LANES - 1) // F_LANES, depth=(s.features + integers) >> integers,
         scalar_row_step=4, scalar_depth_step=sizeof(vf), scalar_skip=s.step - sizeof(vf),
         vector_step=sizeof(vf) * (depth >> integers), vector_depth_step=sizeof(vf),
-        out_row_step=4 * BLOCK, starts=NULL, ahead=nothing_ahead(vectors),
+        out_row_step=4 * BLOCK, starts=NULL, starts_across=False, ahead=nothing_ahead(vectors),
     )
     fetch_next_block(&b.X, first + BLOCK, BLOCK, s.features, &p)
     block_f32(&b.X, first, count, b.columns, b.panel, depth)

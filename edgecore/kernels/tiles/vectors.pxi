@@ -8,7 +8,7 @@ from edgecore._simd cimport (
     f_from_i16, f_from_u8, f_load, f_narrow, f_set, f_store, i_dot, i_from_i8, i_load, i_set,
     i_store, vd, vf, vi,
 )
-from edgecore._table cimport FLOAT16, FLOAT32, FLOAT64, INT16, PAD, Kind, index
+from edgecore._table cimport FLOAT16, FLOAT32, FLOAT64, INT16, PAD, Kind, Product, index
 
 ctypedef fused Vector:
     vf
@@ -61,14 +61,20 @@ cdef inline Vector multiply_add(Vector a, Vector b, Vector total) noexcept nogil
         return i_dot(a, b, total)
 
 
-cdef inline void deliver(char* p, Vector total, const double* starts, index row) noexcept nogil:
-    """Store a screen's sums, but add float64 ones to the row's start or to earlier sums."""
+cdef inline void deliver(
+    char* out, Vector total, const Product* p, index row, index column
+) noexcept nogil:
+    """Store a screen's sums, but add float64 ones to their start or to earlier sums."""
     if Vector is vf:
-        f_store(p, total)
-    elif Vector is vd:
-        d_store(p, d_add(d_set(starts[row]) if starts != NULL else d_load(p), total))
+        f_store(out, total)
+    elif Vector is vi:
+        i_store(out, total)
+    elif p.starts == NULL:
+        d_store(out, d_add(d_load(out), total))
+    elif p.starts_across:
+        d_store(out, d_add(d_load(p.starts + column * D_LANES), total))
     else:
-        i_store(p, total)
+        d_store(out, d_add(d_set(p.starts[row]), total))
 
 
 cdef inline vf floats_at(const char* p, Kind kind) noexcept nogil:

@@ -4,6 +4,7 @@
 
 from libc.string cimport memcpy
 
+from edgecore._ahead cimport FETCH_AHEAD
 from edgecore._simd cimport (
     F_LANES, f_abs, f_fma, f_load, f_pick, f_set, f_shuffle, f_store, f_sums, i_load, prefetch, vf,
     vi,
@@ -19,19 +20,18 @@ cdef extern from *:
         STREAMS "TILE_VECTORS"
         WINDOW_LINES "(TILE_VECTORS > 2 ? 6 : 5)"
 
-cdef enum:
-    FETCH_AHEAD = 2048  # bytes
-
 cdef struct Strip:  # one row of each stream, and where their results go
     const char* rows[STREAMS]
     float* picked  # their kept columns, which the first tile leaves for any others
     float* sums
 
 
-cdef inline vf pick_window(const char* cells, Kind kind, bint wide, vi lanes) noexcept nogil:
+cdef inline vf pick_window(
+    const char* cells, Kind kind, bint wide, vi lanes, index ahead
+) noexcept nogil:
     cdef index line, size = F_LANES * item_size(kind)
     for line in range(((1 + wide) * size + 63) // 64):
-        prefetch(<size_t>cells + FETCH_AHEAD + 64 * line)
+        prefetch(<size_t>cells + ahead + 64 * line)
     if wide:
         return f_pick(floats_at(cells, kind), floats_at(cells + size, kind), lanes)
     return f_shuffle(floats_at(cells, kind), lanes)
@@ -66,9 +66,10 @@ cdef inline void window_tile(
             sums[j][r] = f_set(0)
     while True:
         if picks:
-            lanes, start = i_load(s.windows.lanes + i * F_LANES), s.windows.starts[i]
+            lanes = i_load(s.windows.lanes + i * F_LANES)
+            start = s.windows.starts[i] * item_size(kind)
             for r in range(rows):
-                x[r] = pick_window(strip.rows[r] + start * item_size(kind), kind, wide, lanes)
+                x[r] = pick_window(strip.rows[r] + start, kind, wide, lanes, FETCH_AHEAD)
             for r in range(rows if s.classes > lines else 0):
                 f_store(strip.picked + (i * rows + r) * F_LANES, x[r])
         else:
@@ -153,8 +154,7 @@ cdef bint screen_windows(
     const Screening* s, Batch* b, index first, index count, index* labels
 ) noexcept nogil:
     cdef index[BLOCK] leaders
-    cdef index i, r, tiles = (s.classes + WINDOW_LINES - 1) // WINDOW_LINES
-    cdef index lines = s.classes if tiles == 1 else max(3, s.classes - (tiles - 1) * WINDOW_LINES)
+    cdef index i, r, lines = min(s.classes, WINDOW_LINES)
     if b.X.kind == FLOAT64:
         windows_of_kind(s, b, FLOAT64, first, count, lines)
     elif b.X.kind == FLOAT32:
