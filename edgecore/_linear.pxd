@@ -19,8 +19,8 @@ cdef class Linear:
 
     cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1
     cdef bint finish(self) noexcept
-    cdef bint fill(self, X, Picks columns, out, index n) except -1
-    cpdef quick(self, X, bint flat)
+    cdef bint fill(self, X, Picks columns, out, index n, bint alone) except -1
+    cpdef quick(self, X, bint flat, double most_cost=*)
 
 
 cdef Linear pack(const Matrix* W, Picks rows, const index[::1] inputs, index n_columns, bias)

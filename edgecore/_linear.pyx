@@ -1,24 +1,62 @@
 """(X[:, inputs] - origin) @ weights + bias in float64: class scores and predictions alike."""
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from edgecore._arrays cimport has_columns, matrix_over, view
-from edgecore._memory cimport (
-    Scratch, allocate, close_scratch, on_line, open_scratch, release_gil, retake_gil,
-)
+from edgecore._memory cimport Scratch, allocate, close_scratch, on_line, open_scratch
 from edgecore._table cimport (
-    QUICK_COST, Matrix, Picks, Scoring, index, listed, matrix_at, round_up, span,
+    QUICK_COST, Matrix, Picks, Scoring, index, listed, matrix_at, round_up, some_rows, span,
 )
 from edgecore._target cimport current_tiles
+from edgecore._team cimport share
 
 cnp.import_array()
 
 include "kernels/linear/layouts.pxi"
 include "kernels/linear/blocks.pxi"
 include "kernels/linear/softmax.pxi"
+
+
+cdef struct Task:  # one call
+    PyObject* model
+    Matrix X
+    Picks columns
+    Scoring scoring
+    Across across
+    double* out
+    bint safe
+
+
+cdef int apply_rows(Linear model, Task* task, Matrix X, double* out) except -1 nogil:
+    cdef index room = GROUPS * model.tiles.d_lanes * (model.depth + round_up(model.n_outputs, 8))
+    cdef double size
+    cdef Scratch scratch
+    if task.across == INPUTS:
+        room = min(X.rows, 4) * task.scoring.depth
+    open_scratch(&scratch, 8 * room)
+    if model.reads_all and model.n_outputs == 1 and reads_whole_lines(&X, task.columns):
+        size = apply_in_place(model, &X, out)
+    elif task.across == INPUTS:
+        size = model.tiles.score_rows(
+            &task.scoring, &X, task.columns, <double*>on_line(scratch.next), out
+        )
+    else:
+        size = apply_blocks(model, &X, task.columns, task.across == OUTPUTS, out, scratch.next)
+    close_scratch(&scratch)
+    if not size <= model.safe_size:
+        with gil:
+            task.safe = False
+    return 0
+
+
+cdef int apply_piece(void* call, index start, index stop) except -1 nogil:
+    cdef Task* task = <Task*>call
+    cdef double* out = task.out + start * task.scoring.outputs
+    return apply_rows(<Linear>task.model, task, some_rows(task.X, start, stop), out)
 
 
 cdef class Linear:
@@ -56,50 +94,36 @@ cdef class Linear:
         self.safe_size = 1e307 / (1 + weights) if biases < 1e307 else 1e290 / (1 + weights)
         return weights < INFINITY and biases < INFINITY
 
-    cdef bint fill(self, X, Picks columns, out, index n) except -1:
-        cdef Matrix rows = view(X)
-        cdef double* results = <double*>cnp.PyArray_DATA(out)
-        cdef Scoring scoring
-        describe(self, &scoring, &rows, columns, n)
-        cdef Across across = choose(self, n, &scoring.windows)
-        if across == OUTPUTS and self.turned_memory == NULL:
+    cdef bint fill(self, X, Picks columns, out, index n, bint alone) except -1:
+        cdef Task task
+        task.model, task.X, task.columns = <PyObject*>self, view(X), columns
+        task.out, task.safe = <double*>cnp.PyArray_DATA(out), True
+        describe(self, &task.scoring, &task.X, columns, n)
+        task.across = choose(self, n, &task.scoring.windows)
+        if task.across == OUTPUTS and self.turned_memory == NULL:
             turn_weights(self)
-        cdef index block = GROUPS * self.tiles.d_lanes * (self.depth + round_up(self.n_outputs, 8))
-        cdef double size
-        cdef Scratch scratch
-        open_scratch(&scratch, 8 * (min(n, 4) * scoring.depth if across == INPUTS else block))
-        released = release_gil(rows.rows * self.row_cost)
-        if self.reads_all and self.n_outputs == 1 and reads_whole_lines(&rows, columns):
-            size = apply_in_place(self, &rows, results)
-        elif across == INPUTS:
-            size = self.tiles.score_rows(
-                &scoring, &rows, columns, <double*>on_line(scratch.next), results
-            )
-        else:
-            size = apply_blocks(self, &rows, columns, across == OUTPUTS, results, scratch.next)
-        retake_gil(released)
-        close_scratch(&scratch)
-        return size <= self.safe_size
+        share(apply_piece, &task, task.X.rows, task.X.rows * self.row_cost, alone)
+        return task.safe
 
     def apply(self, X, const index[::1] columns, out, index n):
         """Fill the contiguous `out`. Return False if X may be non-finite or overflow a sum.
 
         X is a piece of `n` rows. They choose the order of the sums, so that the cuts cannot.
         """
-        return self.fill(X, listed(&columns[0], self.n_inputs), out, n)
+        return self.fill(X, listed(&columns[0], self.n_inputs), out, n, True)
 
-    cpdef quick(self, X, bint flat):
-        """Return the outputs of a small, plain, harmless array; None for anything else."""
+    cpdef quick(self, X, bint flat, double most_cost=QUICK_COST):
+        """Return the outputs of a plain, harmless array that is not large; otherwise None."""
         if not has_columns(X, self.n_columns):
             return None
         cdef cnp.npy_intp[2] shape = [cnp.PyArray_DIM(X, 0), self.n_outputs]
-        if shape[0] * self.row_cost > QUICK_COST:
+        if shape[0] * self.row_cost > most_cost:
             return None
         out = cnp.PyArray_SimpleNew(1 if flat else 2, shape, cnp.NPY_DOUBLE)
         cdef Picks columns = span(0, self.n_inputs)
         if not self.reads_all:
             columns.at = &self.inputs[0]
-        return out if self.fill(X, columns, out, shape[0]) else None
+        return out if self.fill(X, columns, out, shape[0], False) else None
 
     def parameters(self):
         """Return views of the weights (outputs × inputs), the origin and the biases."""

@@ -26,11 +26,12 @@ cdef inline char* on_line(void* p) noexcept nogil:
     return <char*>((<size_t>p + LINE - 1) & ~<size_t>(LINE - 1))
 
 
-cdef inline char* allocate(index size) except NULL:
+cdef inline char* allocate(index size) except NULL nogil:
     """Return memory, to be freed, in which MOST_PARTS parts of that total size can be carved."""
     cdef char* memory = <char*>malloc(size + LINE * MOST_PARTS)
     if memory == NULL:
-        raise MemoryError(f"cannot allocate {size:,} bytes")
+        with gil:
+            raise MemoryError(f"cannot allocate {size:,} bytes")
     return memory
 
 
@@ -41,14 +42,14 @@ cdef inline void* carve(char** next, index size) noexcept nogil:
     return part
 
 
-cdef inline int open_scratch(Scratch* scratch, index size) except -1:
+cdef inline int open_scratch(Scratch* scratch, index size) except -1 nogil:
     scratch.heap, scratch.next = NULL, scratch.stack
     if size + LINE * MOST_PARTS > <index>sizeof(scratch.stack):
         scratch.heap = scratch.next = allocate(size)
     return 0
 
 
-cdef inline void close_scratch(Scratch* scratch) noexcept:
+cdef inline void close_scratch(Scratch* scratch) noexcept nogil:
     if scratch.heap != NULL:
         free(scratch.heap)
 

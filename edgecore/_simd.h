@@ -16,6 +16,21 @@
 #define prefetch(p) ((void)0)
 #endif
 
+#if defined(GNU_C) && (defined(__unix__) || defined(__APPLE__))
+#include <sched.h>
+enum { HAS_ATOMICS = 1 };
+#define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define atomic_add(p, x) __atomic_fetch_add(p, x, __ATOMIC_ACQ_REL)
+#define atomic_swap(p, x) __atomic_exchange_n(p, x, __ATOMIC_ACQ_REL)
+#define give_way() sched_yield()
+#else /* no call is shared, so these never run */
+enum { HAS_ATOMICS = 0 };
+#define atomic_read(p) 0
+#define atomic_add(p, x) 0
+#define atomic_swap(p, x) 0
+#define give_way() 0
+#endif
+
 /* The best x86 build that this CPU and its operating system can run, as a place in cpu.py's list. */
 OP int x86_level(void) {
 #if defined(GNU_C) && defined(__x86_64__)

@@ -16,9 +16,14 @@ cdef extern from "_simd.h" nogil:
         D_LANES
         TILE_VECTORS  # the widest tile whose sums fit the registers
         INTEGER_SCREENS  # how many of the int8 and int16 screens pay
+        HAS_ATOMICS
 
     int x86_level()
     void prefetch(size_t address)
+    int atomic_read(int* p)
+    int atomic_add(int* p, int x)  # these two return what was there
+    int atomic_swap(int* p, int x)
+    int give_way()
 
     vf f_load(const void* p)
     void f_store(void* p, vf a)

@@ -10,7 +10,8 @@ cdef enum:
     QUAD = 4  # packed features are padded to a multiple of it
     CHUNK = 48  # classes whose sums for a block stay in the first-level cache
     GROUP = 8  # classes that are ranked as one
-    QUICK_COST = 200000  # estimated nanoseconds of work, below which threads cannot pay
+    WAKE_COST = 100000  # estimated nanoseconds of work that repay waking a thread
+    QUICK_COST = 10000000  # and those between two looks for Ctrl-C
 
 cdef enum Kind:  # the element types that are read in place
     FLOAT64
@@ -176,6 +177,11 @@ cdef inline Ahead nothing_ahead(const void* mapped) noexcept nogil:
     cdef Ahead ahead
     ahead.address, ahead.size = <size_t>mapped, 0
     return ahead
+
+
+cdef inline Matrix some_rows(Matrix m, index start, index stop) noexcept nogil:
+    m.data, m.rows = m.data + start * m.row_step, stop - start
+    return m
 
 
 cdef inline Matrix transposed(Matrix m) noexcept nogil:

@@ -11,6 +11,7 @@ import numpy as np
 
 from edgecore import _linear, ties
 from edgecore._prune import Labeller
+from edgecore._team import WAKING_COST
 from edgecore.arrays import (
     NotFiniteError,
     as_matrix,
@@ -187,7 +188,7 @@ class PrunedClassifier:
                 "this model's scores are not log-probabilities, so their softmax would not be "
                 "its probabilities; use predict or decision_function"
             )
-        scores = self._labeller.linear.quick(X, False) if columns is None else None
+        scores = self._labeller.linear.quick(X, False, WAKING_COST) if columns is None else None
         if scores is None:
             return self._scores(self._find(X, columns), softmax=True)
         return _softmax(scores)

@@ -10,11 +10,11 @@ from functools import reduce
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
+from edgecore import _team
+
 T = TypeVar("T")
 
 MAX_THREADS = 1024
-_PIECE_COST = 10_000_000  # nanoseconds of work between two looks for Ctrl-C
-_SHARED_COST = 200_000  # the least work that repays waking a thread
 _ROW_MULTIPLE = 64  # the kernels' block
 
 _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -55,15 +55,6 @@ def set_num_threads(count: int) -> None:
     _count = operator.index(count)
 
 
-def _forget_workers() -> None:
-    global _jobs, _workers
-    _jobs, _workers = SimpleQueue(), []
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_workers)
-
-
 def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
     while True:
         jobs.get()()
@@ -80,6 +71,25 @@ def _offer(job: Callable[[], None], helpers: int) -> None:
         _workers.append(worker)
     for _ in range(min(helpers, len(_workers))):
         _jobs.put(job)
+
+
+def _recruit(wanted: int, awake: int) -> int:
+    """Return how many threads may help with a call of the kernels, and wake any that sleep."""
+    helpers = min(wanted, get_num_threads() - 1)
+    if helpers > awake and _jobs.empty():
+        _offer(_team.linger, helpers)
+    return helpers
+
+
+def _forget_workers() -> None:
+    global _jobs, _workers
+    _jobs, _workers = SimpleQueue(), []
+    _team.start(_recruit)
+
+
+_team.start(_recruit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)
 
 
 class _Pieces(Generic[T]):
@@ -136,8 +146,8 @@ def fold(task: Callable[[int, int], T], n: int, step: int, combine: Callable[[T,
 def spread(task: Callable[[int, int], None], n: int, row_cost: float, most_rows: int) -> None:
     """Run `task(start, stop)` over `n` independent rows of about `row_cost` nanoseconds each."""
     cost = n * row_cost
-    threads = max(1, min(get_num_threads(), int(cost / _SHARED_COST * 2)))
-    rounds = 1 + int(max(cost / _PIECE_COST, n / most_rows) / threads)
+    threads = max(1, min(get_num_threads(), int(cost / _team.WAKING_COST)))
+    rounds = 1 + int(max(cost / _team.PIECE_COST, n / most_rows) / threads)
     step = -(-n // (threads * rounds))
     if most_rows >= _ROW_MULTIPLE:
         step += -step % _ROW_MULTIPLE

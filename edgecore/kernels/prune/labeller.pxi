@@ -4,28 +4,36 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
 from edgecore._ahead cimport CACHED
 from edgecore._arrays cimport has_columns, new_vector, view, zeros
 from edgecore._linear cimport Linear, pack
-from edgecore._memory cimport (
-    Scratch, allocate, carve, close_scratch, on_line, open_scratch, release_gil, retake_gil,
-)
+from edgecore._memory cimport Scratch, allocate, carve, close_scratch, on_line, open_scratch
 from edgecore._table cimport (
     BLOCK, CHUNK, FLOAT32, GROUP, PAD, QUAD, QUICK_COST, Admitter, Batch, Matrix, Picks, Screener,
-    Screening, Tiles, Windows, floats_matrix, index, listed, matrix_at, round_up, span,
-    stream_start, transposed,
+    Screening, Tiles, Windows, floats_matrix, index, item_size, listed, matrix_at, round_up,
+    some_rows, span, stream_start, transposed,
 )
 from edgecore._target cimport current_tiles
+from edgecore._team cimport share
 from edgecore._windows cimport can_read, plan_windows, windows_size
 
 
 cdef cnp.ndarray NO_BIAS = zeros(1024)
 
-cdef struct Job:  # one call's rows and working memory
+cdef struct Task:  # one call
+    PyObject* labeller
+    Matrix X
+    Picks columns
+    Windows windows
+    Method method
+    const Screening* screen
+    index* labels
+    index bad_row
+
+cdef struct Job:  # a piece of its rows, and their working memory
     Batch batch
     index* labels
     index bad_row
@@ -82,7 +90,7 @@ cdef class Labeller:
 
     cdef int copy_by_class(self) except -1:
         """Copy the kept weights into one line per class, and let go of the caller's."""
-        cdef index depth = round_up(self.k, PAD)
+        cdef index depth = round_up(self.k, PAD) | PAD  # so that the lines spread over the cache
         cdef Matrix lines
         if self.planned_rows < PY_SSIZE_T_MAX and self.model.W.kind == FLOAT32:
             copy = new_vector(depth * self.c + PAD, cnp.NPY_FLOAT)
@@ -98,20 +106,20 @@ cdef class Labeller:
         self.W, self.model.W, self.model.rows = copy, transposed(lines), span(0, self.k)
         return 0
 
-    cdef bint has_own_rows(self, const Batch* batch) noexcept:
-        """Tell whether windows over the model's own columns can read the batch."""
+    cdef bint has_own_rows(self, const Task* task) noexcept:
+        """Tell whether windows over the model's own columns can read the rows."""
         return self.n_columns >= self.model.tiles.f_lanes and can_read(
-            self.own_columns, self.n_columns, &batch.X, batch.columns
+            self.own_columns, self.n_columns, &task.X, task.columns
         )
 
-    cdef Method choose(self, const Batch* batch) noexcept:
-        cdef index n = batch.X.rows
-        cdef bint windows = self.has_own_rows(batch)
+    cdef Method choose(self, const Task* task) noexcept:
+        cdef index n = task.X.rows
+        cdef bint windows = self.has_own_rows(task)
         if not self.screened or self.forced == FLOAT32_WINDOWS and not windows:
             return FLOAT64_ROWS
         if self.forced >= 0:
             return <Method>self.forced
-        if batch.X.end - batch.X.data > CACHED and batch.X.row_step > 36 * self.k:
+        if task.X.end - task.X.data > CACHED and task.X.row_step > 36 * self.k:
             windows = False  # they would fetch many cache lines that hold no kept column
         return cheapest(&self.costs, n, <double>n / self.planned_rows, windows)
 
@@ -131,24 +139,24 @@ cdef class Labeller:
             self.screens[slot] = screen
         return &screen.view if screen.usable else NULL
 
-    cdef int give_windows(self, Batch* batch) except -1:
-        """Let the batch's kept columns be picked a vector at a time, if that repays the plan."""
+    cdef int give_windows(self, Task* task) except -1:
+        """Let the kept columns be picked a vector at a time, if that repays the plan."""
         cdef index lanes = self.model.tiles.f_lanes
-        if self.n_columns < 2 * lanes or self.planned_rows < 3 or not self.has_own_rows(batch):
+        if self.n_columns < 2 * lanes or self.planned_rows < 3 or not self.has_own_rows(task):
             return 0
         if self.windows_memory == NULL:
             self.windows_memory = allocate(windows_size(self.own_columns, self.n_columns, lanes))
             self.windows = plan_windows(
                 self.own_columns, self.n_columns, lanes, True, self.windows_memory
             )
-        batch.windows = self.windows
+        task.windows = self.windows
         return 0
 
-    cdef int equip(self, Job* job, Scratch* scratch, Method method) except -1:
+    cdef int equip(self, Job* job, Scratch* scratch, Method method) except -1 nogil:
         """Give the job the working memory that the method needs."""
         cdef index c = round_up(self.c, PAD), inputs = 0, outputs = 0
         cdef index n = job.batch.X.rows, rows = min(BLOCK, n + 1)
-        job.batch.windows.count, job.batch.streams, job.batch.stream_rows = 0, 1, n
+        job.batch.streams, job.batch.stream_rows = 1, n
         if method == FLOAT32_WINDOWS:
             if n > 1:  # memory serves a few long streams best
                 job.batch.streams = self.model.tiles.streams
@@ -159,11 +167,10 @@ cdef class Labeller:
             outputs = BLOCK * (c if c < CHUNK // 2 else CHUNK + GROUP + c // GROUP)
         elif method != FLOAT64_ROWS:
             inputs, outputs = rows * (round_up(self.k, PAD) + PAD), rows * c
-            self.give_windows(&job.batch)
         open_scratch(scratch, 16 * self.k + 24 * (c + 1) + 6 * inputs + 4 * outputs)
         cdef char* cursor = scratch.next
         cdef Recheck* r = &job.recheck
-        r.model, r.rule, r.error = &self.model, <PyObject*>self.rule, NULL
+        r.model, r.rule = &self.model, <PyObject*>self.rule
         r.row, r.line = <double*>carve(&cursor, 8 * self.k), <double*>carve(&cursor, 8 * self.k)
         r.candidates = <index*>carve(&cursor, 8 * (c + 1))
         r.scores, r.magnitudes = <double*>carve(&cursor, 8 * c), <double*>carve(&cursor, 8 * c)
@@ -172,8 +179,8 @@ cdef class Labeller:
         job.batch.sums = <float*>carve(&cursor, 4 * outputs)
         return 0
 
-    cdef index settle(self, Job* job, index row) noexcept nogil:
-        """Label a row among its candidates; return the label, NOT_FINITE or FAILED."""
+    cdef index settle(self, Job* job, index row) except -2 nogil:
+        """Label a row among its candidates; return the label, or NOT_FINITE."""
         self.model.tiles.gather_f64(
             &job.batch.X, span(row, 1), job.batch.columns, job.recheck.row, 1
         )
@@ -182,7 +189,7 @@ cdef class Labeller:
             job.bad_row = row
         return job.labels[row]
 
-    cdef index label_rows(self, Job* job, index first) noexcept nogil:
+    cdef index label_rows(self, Job* job, index first) except -1 nogil:
         """Label the rows from `first` on without a screen."""
         cdef index row
         for row in range(first, job.batch.X.rows):
@@ -193,8 +200,10 @@ cdef class Labeller:
 
     cdef index label_blocks(
         self, Job* job, Method method, const Screening* screen, index first
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Label the rows from `first` on; return the first that is left for a wider screen."""
+        if screen == NULL:
+            return self.label_rows(job, first)
         cdef const Tiles* tiles = self.model.tiles
         cdef bint by_classes = method != FLOAT32_WINDOWS and method < FLOAT32_SAMPLES
         cdef Screener screener = tiles.screen_classes if by_classes else (
@@ -218,54 +227,62 @@ cdef class Labeller:
                 credit -= 25 + self.k // 4 + job.recheck.count * (8 + self.k // 16)
                 if credit < 0 and screen.bits == 16 and self.forced < 0 and job.bad_row < 0:
                     return row
-                if self.settle(job, row) == FAILED:
-                    return b.X.rows
+                self.settle(job, row)
             first += count
         return b.X.rows
 
-    cdef index label(self, Job* job, Method method, index first) except -1:
-        cdef const Screening* screen = self.screening(method)
-        released = release_gil((job.batch.X.rows - first) * self.row_cost)
-        if screen == NULL:
-            first = self.label_rows(job, first)
-        else:
-            first = self.label_blocks(job, method, screen, first)
-        retake_gil(released)
-        if job.recheck.error != NULL:
-            error = <object>job.recheck.error
-            Py_DECREF(error)
-            raise error
-        return first
-
-    cdef index run(self, X, Picks columns, cnp.ndarray labels) except -2:
+    cdef int label(self, Task* task, index start, index stop) except -1 nogil:
         cdef Job job
-        job.batch.X, job.batch.columns = view(X), columns
-        job.labels, job.bad_row = <index*>cnp.PyArray_DATA(labels), -1
-        cdef Method method = self.choose(&job.batch)
         cdef Scratch scratch
-        self.equip(&job, &scratch, method)
+        cdef const Screening* screen
+        job.batch.X, job.batch.columns = some_rows(task.X, start, stop), task.columns
+        job.batch.windows, job.labels, job.bad_row = task.windows, task.labels + start, -1
+        self.equip(&job, &scratch, task.method)
         try:
-            done = self.label(&job, method, 0)
-            if done < job.batch.X.rows:
-                self.label(&job, wider(method), done)
+            done = self.label_blocks(&job, task.method, task.screen, 0)
+            if done < stop - start:
+                with gil:
+                    screen = self.screening(wider(task.method))
+                self.label_blocks(&job, wider(task.method), screen, done)
         finally:
             close_scratch(&scratch)
-        return job.bad_row
+        if job.bad_row >= 0:
+            with gil:
+                task.bad_row = start + job.bad_row
+        return 0
+
+    cdef index run(self, X, Picks columns, cnp.ndarray labels, bint alone) except -2:
+        """Return a row that is not finite, or -1. A thread that works `alone` finds the first."""
+        cdef Task task
+        task.labeller, task.X, task.columns = <PyObject*>self, view(X), columns
+        task.labels, task.bad_row, task.windows.count = <index*>cnp.PyArray_DATA(labels), -1, 0
+        task.method = self.choose(&task)
+        task.screen = self.screening(task.method)
+        if INT8_CLASSES <= task.method <= INT16_CLASSES:
+            self.give_windows(&task)
+        cdef double row_cost = self.costs.of[<int>task.method].row
+        row_cost = max(row_cost, 0.01 * task.X.columns * item_size(task.X.kind))
+        share(label_piece, &task, task.X.rows, task.X.rows * row_cost, alone)
+        return task.bad_row
 
     def fill(self, X, const index[::1] columns, cnp.ndarray labels):
         """Fill the contiguous `labels`; return the first row that is not finite, or -1."""
-        return self.run(X, listed(&columns[0], self.k), labels)
+        return self.run(X, listed(&columns[0], self.k), labels, True)
 
     cdef label_if_quick(self, X, index width, Picks columns):
         if not has_columns(X, width) or cnp.PyArray_DIM(X, 0) * self.row_cost > QUICK_COST:
             return None
         labels = new_vector(cnp.PyArray_DIM(X, 0), cnp.NPY_INTP)
-        return labels if self.run(X, columns, labels) < 0 else None
+        return labels if self.run(X, columns, labels, False) < 0 else None
 
     def quick(self, X):
-        """Return the labels of a small, plain, finite array; None for anything else."""
+        """Return the labels of a plain, finite array that is not large; None for anything else."""
         return self.label_if_quick(X, self.n_columns, self.own_columns)
 
     def quick_at(self, X, index width, cnp.ndarray columns):
         """Do the same for an array of that width, which has the kept features in `columns`."""
         return self.label_if_quick(X, width, listed(<index*>cnp.PyArray_DATA(columns), self.k))
+
+
+cdef int label_piece(void* task, index start, index stop) except -1 nogil:
+    return (<Labeller>(<Task*>task).labeller).label(<Task*>task, start, stop)

@@ -1,7 +1,6 @@
 # Decide one row among its candidate classes: in float64, then by lossless sums, then by the rule.
 
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs
 
@@ -12,7 +11,6 @@ from edgecore._table cimport (
 
 cdef enum:
     NOT_FINITE = -1  # in place of a label
-    FAILED = -2  # the rule raised `error`
 
 cdef struct Source:  # the exact model
     const Tiles* tiles
@@ -23,7 +21,6 @@ cdef struct Source:  # the exact model
 cdef struct Recheck:
     const Source* model
     PyObject* rule
-    PyObject* error
     double* row  # the kept features
     double* line  # room for one class's weights
     index* candidates
@@ -79,19 +76,14 @@ cdef bint drop_losers(Recheck* r) noexcept nogil:
     return True
 
 
-cdef index apply_rule(Recheck* r) noexcept with gil:
-    try:
-        scores = [r.scores[i] for i in range(r.count)]
-        magnitudes = [r.magnitudes[i] for i in range(r.count)]
-        return r.candidates[<index>(<object>r.rule)(scores, magnitudes)]
-    except BaseException as error:  # Ctrl-C lands here, and must reach the caller
-        Py_INCREF(error)
-        r.error = <PyObject*>error
-        return FAILED
+cdef index apply_rule(Recheck* r) except -1 with gil:
+    scores = [r.scores[i] for i in range(r.count)]
+    magnitudes = [r.magnitudes[i] for i in range(r.count)]
+    return r.candidates[<index>(<object>r.rule)(scores, magnitudes)]
 
 
-cdef index decide(Recheck* r) noexcept nogil:
-    """Return the row's label, NOT_FINITE or FAILED."""
+cdef index decide(Recheck* r) except -2 nogil:
+    """Return the row's label, or NOT_FINITE."""
     cdef index i, j
     cdef bint first_is_best = True
     score_candidates(r)

@@ -37,8 +37,9 @@ cdef inline void sum_lines(
     for i in range(whole // D_LANES):
         for r in range(count):
             terms = doubles_at(lines[r] + i * D_LANES * size, kind)
-            if origin != NULL:  # then these are a caller's rows, which come from memory
+            if origin != NULL or x == NULL:  # then these are a caller's rows, in their order
                 prefetch(<size_t>lines[r] + i * D_LANES * size + ahead)
+            if origin != NULL:
                 terms = d_sub(terms, d_load(origin + i * D_LANES))
             if x != NULL:
                 terms = d_mul(terms, d_load(x + i * D_LANES))

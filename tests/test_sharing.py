@@ -1,0 +1,85 @@
+"""Short calls whose rows the kernels share among the pool's threads."""
+
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import awkward
+import numpy as np
+import pytest
+import reference
+
+import edgecore
+from edgecore._prune import Labeller
+
+
+@pytest.fixture(autouse=True)
+def several_threads(set_threads):
+    set_threads(4)
+
+
+@pytest.mark.parametrize("kind", [awkward.gaussian, awkward.small_integers])
+@pytest.mark.parametrize("shape", [(17, 900, 300), (165, 300, 200), (1030, 90, 40), (9001, 70, 3)])
+def test_a_run_of_calls_gives_the_reference_labels(kind, shape, rng):
+    X, W, bias = kind(rng, *shape)
+    model, expected = edgecore.prune(W, 0.2, bias=bias), reference.labels(X, W, 0.2, bias)
+    for first in rng.integers(0, 16, 30):
+        assert (model.predict(X[first:]) == expected[first:]).all()
+        assert (edgecore.prune_predict(X[first:], W, 0.2, bias=bias) == expected[first:]).all()
+
+
+def test_the_first_bad_row_is_named_whichever_thread_meets_it(rng):
+    X, W, _ = awkward.gaussian(rng, 20_000, 40, 30)
+    model = edgecore.prune(W, 0)
+    for row in sorted(rng.choice(len(X), 10, replace=False), reverse=True):
+        X[row, 3] = np.nan
+        for call in (model.predict, model.decision_function):
+            with pytest.raises(ValueError, match=f"row {row}, column 3"):
+                call(X)
+
+
+def test_callers_at_the_same_time_each_get_their_own_results(rng):
+    X, W, _ = awkward.gaussian(rng, 3000, 60, 30)
+    model, scores = edgecore.prune(W, 0), X @ W
+
+    def check(first):
+        np.testing.assert_allclose(model.decision_function(X[first:]), scores[first:], atol=1e-12)
+        return (model.predict(X[first:]) == scores[first:].argmax(axis=1)).all()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(check, range(200)))
+
+
+def test_an_error_in_a_helper_reaches_the_caller_and_spares_the_next_call():
+    helped = threading.Event()
+
+    def rule(scores, magnitudes):
+        if threading.current_thread().name == "edgecore" and not helped.is_set():
+            helped.set()
+            raise ZeroDivisionError
+        assert helped.wait(5)
+        return 1
+
+    W, every = np.zeros((500, 2)), np.arange(500)
+    W[0] = 1, 1 + 2.0**-52
+    labeller, X = Labeller(W, every, every, 500, None, rule, sys.maxsize), np.ones((4000, 500))
+    time.sleep(0.1)  # a helper that is just leaving would miss the call
+    with pytest.raises(ZeroDivisionError):
+        labeller.quick(X)
+    assert labeller.quick(X).all()
+
+
+def test_helpers_go_to_sleep_after_the_last_call(rng):
+    X, W, _ = awkward.gaussian(rng, 20_000, 40, 30)
+    edgecore.prune_predict(X, W, 0)
+    helpers = [thread for thread in threading.enumerate() if thread.name == "edgecore"]
+    clocks = [time.pthread_getcpuclockid(thread.ident) for thread in helpers]
+
+    def asleep():
+        before = list(map(time.clock_gettime, clocks))
+        time.sleep(0.01)
+        return before == list(map(time.clock_gettime, clocks))
+
+    assert helpers
+    assert any(asleep() for _ in range(500))
