@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 from edgecore._arrays cimport has_columns, matrix_over, view
 from edgecore._memory cimport Scratch, allocate, close_scratch, on_line, open_scratch
 from edgecore._table cimport (
-    QUICK_COST, Matrix, Picks, Scoring, index, listed, matrix_at, round_up, some_rows, span,
+    PAD, QUICK_COST, Matrix, Picks, Scoring, index, listed, matrix_at, round_up, some_rows, span,
 )
 from edgecore._target cimport current_tiles
 from edgecore._team cimport share
@@ -27,22 +27,30 @@ cdef struct Task:  # one call
     Picks columns
     Scoring scoring
     Across across
+    bint splits_outputs  # among the threads, because the rows are too few
     double* out
     bint safe
 
 
-cdef int apply_rows(Linear model, Task* task, Matrix X, double* out) except -1 nogil:
+cdef int apply_part(Linear model, Task* task, index start, index stop) except -1 nogil:
+    cdef Scoring scoring = task.scoring
+    cdef Matrix X = task.X if task.splits_outputs else some_rows(task.X, start, stop)
+    cdef double* out = task.out + start * (1 if task.splits_outputs else model.n_outputs)
+    if task.splits_outputs:
+        scoring.weights += start * scoring.depth
+        scoring.bias += start
+        scoring.outputs = stop - start
     cdef index room = GROUPS * model.tiles.d_lanes * (model.depth + round_up(model.n_outputs, 8))
     cdef double size
     cdef Scratch scratch
     if task.across == INPUTS:
-        room = min(X.rows, 4) * task.scoring.depth
+        room = min(X.rows, 4) * scoring.depth
     open_scratch(&scratch, 8 * room)
     if model.reads_all and model.n_outputs == 1 and reads_whole_lines(&X, task.columns):
         size = apply_in_place(model, &X, out)
     elif task.across == INPUTS:
         size = model.tiles.score_rows(
-            &task.scoring, &X, task.columns, <double*>on_line(scratch.next), out
+            &scoring, &X, task.columns, <double*>on_line(scratch.next), out
         )
     else:
         size = apply_blocks(model, &X, task.columns, task.across == OUTPUTS, out, scratch.next)
@@ -53,10 +61,8 @@ cdef int apply_rows(Linear model, Task* task, Matrix X, double* out) except -1 n
     return 0
 
 
-cdef int apply_piece(void* call, index start, index stop) except -1 nogil:
-    cdef Task* task = <Task*>call
-    cdef double* out = task.out + start * task.scoring.outputs
-    return apply_rows(<Linear>task.model, task, some_rows(task.X, start, stop), out)
+cdef int apply_piece(void* task, index start, index stop) except -1 nogil:
+    return apply_part(<Linear>(<Task*>task).model, <Task*>task, start, stop)
 
 
 cdef class Linear:
@@ -102,7 +108,11 @@ cdef class Linear:
         task.across = choose(self, n, &task.scoring.windows)
         if task.across == OUTPUTS and self.turned_memory == NULL:
             turn_weights(self)
-        share(apply_piece, &task, task.X.rows, task.X.rows * self.row_cost, alone)
+        task.splits_outputs = task.across == INPUTS and task.X.rows <= PAD < self.n_outputs
+        share(
+            apply_piece, &task, self.n_outputs if task.splits_outputs else task.X.rows,
+            (task.X.rows + 3) * self.row_cost, alone,  # reading the weights costs about three rows
+        )
         return task.safe
 
     def apply(self, X, const index[::1] columns, out, index n):

@@ -85,6 +85,7 @@ cdef struct Scoring:  # a float64 model, for rows that are not transposed
     const double* origin
     const double* bias
     index outputs, depth
+    index out_step  # from one row's outputs to the next row's
     index stretch  # vectors of inputs at a time, which stay in cache for all outputs
     Windows windows  # if there are any, the weights are in their order and there is no origin
 

@@ -15,14 +15,15 @@ from edgecore._table cimport BLOCK, PAD, QUICK_COST, WAKE_COST, index, round_up
 
 cdef enum:  # times are in nanoseconds
     SHARE_COST = 10000  # the least work for one thread
-    PATIENCE = 100000  # for the next call
+    PATIENCE = 250000  # for the next call
     MOST_THREADS = 64
     MOST_PIECES = 8  # for each of them
 
 cdef struct Call:
     Work work
     void* task
-    index rows, step, pieces, threads
+    index rows, pieces
+    index each, seat_rows, step  # pieces for a seat, their rows in all, and those of one
     int taken[MOST_THREADS * MOST_PIECES]
 
 cdef Call call
@@ -44,11 +45,14 @@ def start(recruiter):
 
 cdef int take_pieces(index seat) except -1 nogil:
     """Begin at the seat's own rows, which may still be in its cache."""
-    cdef index i, piece
+    cdef index i, piece, first, start, stop
     for i in range(call.pieces):
-        piece = (seat * call.pieces // call.threads + i) % call.pieces
-        if not atomic_swap(&call.taken[piece], 1):
-            call.work(call.task, piece * call.step, min((piece + 1) * call.step, call.rows))
+        piece = (seat * call.each + i) % call.pieces
+        first = piece // call.each * call.seat_rows
+        start = first + piece % call.each * call.step
+        stop = min(start + call.step, first + call.seat_rows, call.rows)
+        if start < stop and not atomic_swap(&call.taken[piece], 1):
+            call.work(call.task, start, stop)
     return 0
 
 
@@ -93,10 +97,11 @@ cdef int lead(index helpers) except -1 nogil:
 
 
 cdef void cut(Work work, void* task, index rows, index threads) noexcept:
-    cdef index each = max(1, min(rows // (2 * BLOCK * threads), MOST_PIECES))
-    call.work, call.task, call.rows, call.threads = work, task, rows, threads
-    call.step = round_up((rows - 1) // (each * threads) + 1, BLOCK if each > 1 else PAD)
-    call.pieces = (rows - 1) // call.step + 1
+    call.work, call.task, call.rows = work, task, rows
+    call.seat_rows = round_up((rows - 1) // threads + 1, PAD)
+    call.step = round_up((call.seat_rows - 1) // MOST_PIECES + 1, BLOCK)
+    call.each = (call.seat_rows - 1) // call.step + 1
+    call.pieces = call.each * threads
     memset(call.taken, 0, call.pieces * sizeof(int))
 
 

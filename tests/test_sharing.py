@@ -29,6 +29,16 @@ def test_a_run_of_calls_gives_the_reference_labels(kind, shape, rng):
         assert (edgecore.prune_predict(X[first:], W, 0.2, bias=bias) == expected[first:]).all()
 
 
+@pytest.mark.parametrize("shape", [(1, 2000, 331), (7, 3000, 41), (300, 200, 101), (5001, 90, 3)])
+def test_shared_scores_have_the_digits_of_one_thread(shape, set_threads, rng):
+    X, W, bias = awkward.gaussian(rng, *shape)
+    model = edgecore.prune(W, 0, bias=bias)
+    shared = {model.decision_function(X).tobytes() for _ in range(50)}
+    set_threads(1)
+    assert shared == {model.decision_function(X).tobytes()}
+    np.testing.assert_allclose(model.decision_function(X), X @ W + bias, atol=1e-11)
+
+
 def test_the_first_bad_row_is_named_whichever_thread_meets_it(rng):
     X, W, _ = awkward.gaussian(rng, 20_000, 40, 30)
     model = edgecore.prune(W, 0)

@@ -41,7 +41,7 @@ cdef int plan(Linear model, Picks kept) except -1:
             )
     model.windowed = Scoring(
         weights=weights, origin=NULL, bias=model.bias, outputs=model.n_outputs,
-        depth=lanes * windows.count, stretch=0, windows=windows,
+        depth=lanes * windows.count, out_step=0, stretch=0, windows=windows,
     )
     return 0
 
@@ -64,7 +64,7 @@ cdef int describe(Linear model, Scoring* s, const Matrix* X, Picks columns, inde
     else:
         s.weights, s.origin, s.bias = model.weights, model.origin, model.bias
         s.outputs, s.depth, s.windows.count = model.n_outputs, model.depth, 0
-    s.stretch = STRETCH if n > 2 and s.outputs > 4 else s.depth
+    s.out_step, s.stretch = s.outputs, STRETCH if n > 2 and s.outputs > 4 else s.depth
     return 0
 
 

@@ -119,10 +119,10 @@ cdef inline double score_streams(
     cdef vd size
     cdef index r, j, row
     cdef index vectors = s.windows.count or max(1, (columns.count + D_LANES - 1) // D_LANES)
-    rows.size, rows.step, rows.out_step = d_set(0), length * X.row_step, length * s.outputs
+    rows.size, rows.step, rows.out_step = d_set(0), length * X.row_step, length * s.out_step
     rows.copy, rows.copy_step = copy, D_LANES * min(s.stretch, vectors)
     for row in range(first, first + length):
-        rows.data, rows.out, rows.stop = X.data + row * X.row_step, out + row * s.outputs, 0
+        rows.data, rows.out, rows.stop = X.data + row * X.row_step, out + row * s.out_step, 0
         while rows.stop < vectors:
             j, rows.start, rows.stop = 4, rows.stop, min(rows.stop + s.stretch, vectors)
             if not s.windows.count:
