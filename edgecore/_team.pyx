@@ -1,9 +1,10 @@
-"""Share one short call's rows with the pool's threads, without Python in between.
+"""Share one short call's rows, or outputs, with the pool's threads, without Python in between.
 
 Waking a thread takes longer than many such calls, so one that has helped stays a moment for the
 next. The caller waits only for pieces that a helper has begun.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.time cimport monotonic_ns
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -24,6 +25,8 @@ cdef struct Call:
     void* task
     index rows, pieces
     index each, seat_rows, step  # pieces for a seat, their rows in all, and those of one
+    int helpers, seated  # on offer, and those that came; -1 while more may come
+    int cancelled
     int taken[MOST_THREADS * MOST_PIECES]
 
 cdef Call call
@@ -43,6 +46,13 @@ def start(recruiter):
     errors.clear()
 
 
+cdef int check_in(void* task) except -1 with gil:
+    """Let work that takes far longer than its estimate see Ctrl-C, or its caller's error."""
+    if busy and call.task == task and call.cancelled:
+        raise InterruptedError
+    return PyErr_CheckSignals()
+
+
 cdef int take_pieces(index seat) except -1 nogil:
     """Begin at the seat's own rows, which may still be in its cache."""
     cdef index i, piece, first, start, stop
@@ -51,6 +61,8 @@ cdef int take_pieces(index seat) except -1 nogil:
         first = piece // call.each * call.seat_rows
         start = first + piece % call.each * call.step
         stop = min(start + call.step, first + call.seat_rows, call.rows)
+        if atomic_read(&call.cancelled):
+            break
         if start < stop and not atomic_swap(&call.taken[piece], 1):
             call.work(call.task, start, stop)
     return 0
@@ -81,23 +93,29 @@ def linger():
     atomic_add(&present, -1)
 
 
-cdef int lead(index helpers) except -1 nogil:
-    cdef index piece, seated
-    atomic_swap(&finished, 0)
-    atomic_swap(&free_seats, helpers)
-    try:
-        take_pieces(0)
-    finally:
-        for piece in range(call.pieces):  # after an error, the rest are not wanted
-            atomic_swap(&call.taken[piece], 1)
-        seated = helpers - max(0, atomic_swap(&free_seats, 0))
-        while atomic_read(&finished) < seated:
-            give_way()
+cdef int wait_for_helpers() except -1 nogil:
+    """Only a call that is not yet cancelled can be interrupted here."""
+    cdef int64_t last = monotonic_ns()
+    if call.seated < 0:
+        call.seated = call.helpers - max(0, atomic_swap(&free_seats, 0))
+    while atomic_read(&finished) < call.seated:
+        give_way()
+        if not call.cancelled and monotonic_ns() - last > QUICK_COST:
+            check_in(call.task)
+            last = monotonic_ns()
     return 0
+
+
+cdef int lead() except -1 nogil:
+    atomic_swap(&finished, 0)
+    atomic_swap(&free_seats, call.helpers)
+    take_pieces(0)
+    return wait_for_helpers()
 
 
 cdef void cut(Work work, void* task, index rows, index threads) noexcept:
     call.work, call.task, call.rows = work, task, rows
+    call.helpers, call.seated, call.cancelled = threads - 1, -1, False
     call.seat_rows = round_up((rows - 1) // threads + 1, PAD)
     call.step = round_up((call.seat_rows - 1) // MOST_PIECES + 1, BLOCK)
     call.each = (call.seat_rows - 1) // call.step + 1
@@ -129,9 +147,14 @@ cdef int share(Work work, void* task, index rows, double cost, bint alone) excep
         cut(work, task, rows, helpers + 1)
         try:
             with nogil:
-                lead(helpers)
+                lead()
             if errors:
                 raise errors[0]
+        except BaseException:
+            atomic_swap(&call.cancelled, True)
+            with nogil:
+                wait_for_helpers()
+            raise
         finally:
             errors.clear()
             busy = False

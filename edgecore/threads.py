@@ -141,6 +141,7 @@ def fold(task: Callable[[int, int], T], n: int, step: int, combine: Callable[[T,
         return reduce(combine, map(pieces.result, range(0, n, step)))
     finally:
         pieces.untaken = iter(())
+        del pieces.task  # a job that is still queued must not keep the caller's arrays alive
 
 
 def spread(task: Callable[[int, int], None], n: int, row_cost: float, most_rows: int) -> None:

@@ -1,5 +1,6 @@
 """What a process sees: imports, the environment, threads, forks, signals and memory."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -106,14 +107,20 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(call):
     assert output == "stopped 100000"
 
 
-@pytest.mark.parametrize(("d", "c"), [(700, 3), (300, 60), (20, 900)])
-def test_the_thread_count_changes_no_digit_of_the_scores(d, c, rng, set_threads):
-    X, W, bias = awkward.gaussian(rng, 64 * 60 + 1, d, c)
-    model, scores = edgecore.prune(W, 0.1, bias=bias), set()
-    for count in (1, 2, 3, 61):
-        set_threads(count)
-        scores.add(model.decision_function(X).tobytes())
-    assert len(scores) == 1
+@pytest.mark.parametrize(("dtype", "order"), [("f8", "C"), ("i8", "C"), ("i8", "F")])
+@pytest.mark.parametrize(("d", "c"), [(500, 7), (300, 60), (20, 900)])
+def test_the_thread_count_changes_no_digit_of_the_scores(d, c, dtype, order, rng, set_threads):
+    X, W, bias = awkward.gaussian(rng, 2433, d, c)
+    X, model = (X * 999).astype(dtype, order), edgecore.prune(W, 0.1, bias=bias)
+    regressor = MomentumRegressor().fit(X[:50], X[:50] @ W[:, 0])
+    for n, call in itertools.product(
+        (1409, 1665, 2433), (model.decision_function, regressor.predict)
+    ):
+        results = set()
+        for count in (1, 2, 3, 61):
+            set_threads(count)
+            results.add(call(X[:n]).tobytes())
+        assert len(results) == 1
 
 
 def test_many_threads_share_one_new_model(rng):

@@ -1,5 +1,6 @@
 """Short calls whose rows the kernels share among the pool's threads."""
 
+import signal
 import sys
 import threading
 import time
@@ -11,6 +12,7 @@ import pytest
 import reference
 
 import edgecore
+from edgecore import ties
 from edgecore._prune import Labeller
 
 
@@ -78,6 +80,19 @@ def test_an_error_in_a_helper_reaches_the_caller_and_spares_the_next_call():
     with pytest.raises(ZeroDivisionError):
         labeller.quick(X)
     assert labeller.quick(X).all()
+
+
+def test_ctrl_c_stops_one_piece_that_is_all_ties():
+    X, every, labels = np.ones((20_000, 256)), np.arange(256), np.full(20_000, -7, np.intp)
+    labeller = Labeller(np.ones((256, 1000)), every, every, 256, None, ties.winner, sys.maxsize)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            labeller.fill(X, every, labels)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert labels[-1] == -7
 
 
 def test_helpers_go_to_sleep_after_the_last_call(rng):

@@ -1,7 +1,7 @@
 # The one pass over the rows: skip the dirty ones, centre each block, add up its co-moments.
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 

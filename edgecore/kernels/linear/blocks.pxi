@@ -86,7 +86,7 @@ cdef double apply_in_place(Linear model, Matrix* X, double* out) noexcept nogil:
     cdef index i, first = 0
     while first < X.rows:
         part.data, part.rows = X.data + first * X.row_step, min(RUN, X.rows - first)
-        if X.column_step == item_size(X.kind):
+        if X.row_step != item_size(X.kind):
             model.tiles.dots(&part, model.origin, model.weights, span(0, part.rows), out, NULL)
         else:
             line = transposed(part)

@@ -50,6 +50,8 @@ cdef bint suits_windows(Linear model, const Matrix* X, Picks columns) noexcept:
     cdef index c = model.n_outputs, d = model.n_columns
     if model.reads_all or model.n_inputs == 0 or c > FEW_OUTPUTS or c * d > FEW_WEIGHTS:
         return False
+    if X.row_step == X.column_step:  # a one-row piece of columns must go the way of the others
+        return False
     return item_size(X.kind) >= 4 and d >= model.tiles.d_lanes and can_read(
         listed(&model.inputs[0], model.n_inputs), d, X, columns
     )
@@ -91,6 +93,6 @@ cdef Across choose(Linear model, index n, const Windows* windows) noexcept:
         row = windows.count * c * (0.22 + 0.06 * windows.wide)
     cdef double inputs = n * (0.6 + 0.41 * c + row)
     cdef double outputs = both + n * (2.5 + 0.17 * c + 0.13 * (sums + k / 2))
-    if k <= FEW_INPUTS and outputs < min(inputs, samples):
+    if k <= FEW_INPUTS and k * c <= FEW_WEIGHTS and outputs < min(inputs, samples):
         return OUTPUTS
     return INPUTS if inputs < samples else SAMPLES

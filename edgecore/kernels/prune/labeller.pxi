@@ -17,7 +17,7 @@ from edgecore._table cimport (
     some_rows, span, stream_start, transposed,
 )
 from edgecore._target cimport current_tiles
-from edgecore._team cimport share
+from edgecore._team cimport check_in, share
 from edgecore._windows cimport can_read, plan_windows, windows_size
 
 
@@ -38,6 +38,8 @@ cdef struct Job:  # a piece of its rows, and their working memory
     index* labels
     index bad_row
     Recheck recheck
+    Task* task
+    index effort  # about the nanoseconds of rechecks since the last look for Ctrl-C
 
 
 @cython.final
@@ -184,6 +186,10 @@ cdef class Labeller:
         self.model.tiles.gather_f64(
             &job.batch.X, span(row, 1), job.batch.columns, job.recheck.row, 1
         )
+        job.effort += job.recheck.count * (self.k + 16)
+        if job.effort > QUICK_COST:
+            job.effort = 0
+            check_in(job.task)
         job.labels[row] = decide(&job.recheck)
         if job.labels[row] < 0:
             job.bad_row = row
@@ -237,6 +243,7 @@ cdef class Labeller:
         cdef const Screening* screen
         job.batch.X, job.batch.columns = some_rows(task.X, start, stop), task.columns
         job.batch.windows, job.labels, job.bad_row = task.windows, task.labels + start, -1
+        job.task, job.effort = task, 0
         self.equip(&job, &scratch, task.method)
         try:
             done = self.label_blocks(&job, task.method, task.screen, 0)
