@@ -2,9 +2,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from edgecore._linear import Linear
+from edgecore.columns import Columns
 
 _Indices = NDArray[np.intp]
 
@@ -32,3 +33,8 @@ class Labeller:
     def fill(self, X: NDArray[Any], columns: _Indices, labels: _Indices) -> int: ...
     def quick(self, X: object) -> _Indices | None: ...
     def quick_at(self, X: object, width: int, columns: _Indices) -> _Indices | None: ...
+
+class Predicting:
+    _labeller: Labeller
+    _classes: NDArray[Any] | None
+    def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[Any]: ...

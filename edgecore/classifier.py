@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from edgecore import _linear, ties
-from edgecore._prune import Labeller
+from edgecore._prune import Labeller, Predicting
 from edgecore._team import WAKING_COST
 from edgecore.arrays import (
     NotFiniteError,
@@ -103,7 +103,7 @@ def _own_classes(classes: ArrayLike, c: int) -> NDArray[Any] | None:
     return None if labels.dtype == np.intp and listed == list(range(c)) else labels
 
 
-class PrunedClassifier:
+class PrunedClassifier(Predicting):
     """A linear classifier on the features that pruning kept. `prune` and `load` make one.
 
     It is immutable, so any number of threads may share it. Its methods take an array of all
@@ -113,9 +113,7 @@ class PrunedClassifier:
 
     __slots__ = (
         "__weakref__",
-        "_classes",
         "_kept",
-        "_labeller",
         "_last_columns",
         "_means",
         "_names",
@@ -164,16 +162,6 @@ class PrunedClassifier:
             readable(weights), np.arange(k), self._kept, n_features, bias, ties.winner, sys.maxsize
         )
 
-    def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[Any]:
-        """Return each row's label: the first of the `classes_` with the highest score."""
-        if columns is not None:
-            labels = self._label_listed(X, columns)
-        elif (quick := self._labeller.quick(X)) is not None:
-            labels = quick
-        else:
-            labels = _label(self._labeller, self._find(X, None))
-        return labels if self._classes is None else self._classes.take(labels)
-
     def decision_function(
         self, X: ArrayLike, *, columns: Columns | None = None
     ) -> NDArray[np.float64]:
@@ -193,8 +181,10 @@ class PrunedClassifier:
             return self._scores(self._find(X, columns), softmax=True)
         return _softmax(scores)
 
-    def _label_listed(self, X: object, columns: Columns) -> NDArray[np.intp]:
+    def _label_any(self, X: object, columns: Columns | None) -> NDArray[np.intp]:
         """A device passes the same columns with every reading, so remember where they led."""
+        if columns is None:
+            return _label(self._labeller, self._find(X, None))
         listed, last = as_list(columns), self._last_columns
         if last is not None and last[0] == listed:
             labels = self._labeller.quick_at(X, len(listed), last[1])
@@ -289,8 +279,8 @@ class PrunedClassifier:
 
         return export_c(self, name)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {
             "weights": self.weights_,
             "bias": self.intercept_,
             "kept": self._kept,
@@ -300,6 +290,7 @@ class PrunedClassifier:
             "means": self._means,
             "probabilities": self._probabilities,
         }
+        return type(self).__new__, (type(self),), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         PrunedClassifier.__init__(self, **state)

@@ -70,9 +70,10 @@ def test_a_model_is_immutable_and_owns_its_weights():
         model.kept_[0] = 1
 
 
-def test_a_model_shows_its_parts_and_pickles():
+@pytest.mark.parametrize("protocol", [0, pickle.HIGHEST_PROTOCOL])
+def test_a_model_shows_its_parts_and_pickles(protocol):
     model = edgecore.prune(W, 0.4, bias=[0, 1], classes=["a", "b"], feature_names=["x", "y", "z"])
-    model = pickle.loads(pickle.dumps(model))
+    model = pickle.loads(pickle.dumps(model, protocol))
     assert model.coef_.tolist() == [[1, 0, 0], [0, 0, 2]]
     assert model.intercept_.tolist() == [0, 1]
     assert model.feature_names_in_ == ("x", "y", "z")

@@ -73,28 +73,30 @@ cdef void estimate(Costs* costs, const Tiles* tiles, double d, double k, double 
     cdef double floats = 150 + 2 * k + c + 0.35 * steps + 8 * reading(4 * k * c)  # to pack them
     cdef double integers = floats + 1.6 * k + c + 0.6 * steps
     cdef double size = steps * lanes, line = 10 + 0.3 * wide + 0.135 * k + vectors
-    cdef double lane = 1.07 * narrow + (0.66 * k + 0.85 * c) * share
-    costs.of[<int>FLOAT64_ROWS] = cost(
-        0, 0, 35 + 2.5 * c + 0.35 * k + (1.2 * sums if 2 * c >= lanes else 0.5 * k * c)
-    )
+    cdef double lane = min(1.07 * narrow, 0.35 * k) + (0.66 * k + 0.85 * c) * share
+    cdef double exact = min(0.6 * k * c, sums + 0.8 * k * (<index>c & (tiles.d_lanes - 1)))
+    costs.of[<int>FLOAT64_ROWS] = cost(0, 0, 35 + 2.5 * c + 0.35 * k + exact)
     costs.of[<int>FLOAT32_WINDOWS] = cost(
         220 + windows * (2.45 * lanes + 1.14 * c) + 6.5 * far,
         45 + c + windows * (0.4 + 0.1 * c) + 2 * far,
         1.3 + 0.22 * c + windows * window_cost(c, costs.wide) + 0.2 * far,
     )
     costs.of[<int>FLOAT32_CLASSES] = cost(
-        floats, 60 + 0.4 * k + 0.18 * steps + reading(4 * size), line + 0.12 * steps
+        floats, 60 + 0.4 * k + 0.18 * steps + 1.5 * reading(4 * size), line + 0.12 * steps
     )
     costs.of[<int>INT16_CLASSES] = cost(
-        integers, 70 + 0.23 * k + 0.07 * steps + reading(2 * size),
+        integers, 70 + 0.23 * k + 0.07 * steps + 1.5 * reading(2 * size),
         line + 3 + 0.2 * wide + 0.066 * steps,
     )
     costs.of[<int>INT8_CLASSES] = cost(
         integers + 0.4 * steps, 70 + 0.26 * k + 0.06 * steps, line + 5 + 0.1 * k + 0.1 * steps
     )
-    costs.of[<int>FLOAT32_SAMPLES] = cost(floats, 110 + k * (0.66 + 0.054 * c), lane + 0.12 * sums)
+    costs.of[<int>FLOAT32_SAMPLES] = cost(
+        floats, 100 + 0.25 * c + k * (0.66 + 0.054 * c), lane + 0.12 * sums
+    )
     costs.of[<int>INT16_SAMPLES] = cost(
-        integers, 130 + k * (0.36 + 0.025 * c), lane + 0.57 * k * share + 0.066 * sums
+        integers, 120 + 0.45 * c + k * (0.36 + 0.025 * c),
+        lane + 0.57 * k * share + 0.066 * sums
     )
     if tiles.integer_screens < 2:
         costs.of[<int>INT16_CLASSES].row = costs.of[<int>INT16_SAMPLES].row = NEVER
