@@ -119,6 +119,8 @@ cdef struct Tiles:
         const Matrix*, Picks, const double*, const double*, double*, double*) noexcept nogil
     void (*scale_line)(double*, const double*, double, index) noexcept nogil
     void (*lane_shift)(double*, const double*, index, index) noexcept nogil
+    void (*subtract_highest)(double*, index, index) noexcept nogil
+    void (*divide_by_sum)(double*, index, index) noexcept nogil
 
     void (*measure)(const double*, index, index, const double*, double*, double*) noexcept nogil
     void (*centre)(

@@ -15,6 +15,7 @@ include "kernels/tiles/samples.pxi"
 include "kernels/tiles/classes.pxi"
 include "kernels/tiles/lines.pxi"
 include "kernels/tiles/scores.pxi"
+include "kernels/tiles/shares.pxi"
 include "kernels/tiles/moments.pxi"
 include "kernels/tiles/descent.pxi"
 
@@ -41,6 +42,8 @@ tiles.l1_norms = l1_norms
 tiles.column_dots = column_dots
 tiles.scale_line = scale_line
 tiles.lane_shift = lane_shift
+tiles.subtract_highest = subtract_highest
+tiles.divide_by_sum = divide_by_sum
 tiles.measure = measure
 tiles.centre = centre
 tiles.combine = combine

@@ -179,7 +179,7 @@ class PrunedClassifier(Predicting):
         scores = self._labeller.linear.quick(X, False, WAKING_COST) if columns is None else None
         if scores is None:
             return self._scores(self._find(X, columns), softmax=True)
-        return _softmax(scores)
+        return _linear.softmax(scores)
 
     def _label_any(self, X: object, columns: Columns | None) -> NDArray[np.intp]:
         """A device passes the same columns with every reading, so remember where they led."""
@@ -208,7 +208,7 @@ class PrunedClassifier(Predicting):
                 if bad >= 0:
                     _refuse(found, start + bad)
             if softmax:
-                _softmax(out)
+                _linear.softmax(out)
 
         most_rows, cost = rows_at_once(X), linear.row_cost
         if softmax:
@@ -300,10 +300,3 @@ class PrunedClassifier(Predicting):
             f"<PrunedClassifier: {len(self._kept)} of {self.n_features_in_} features, "
             f"{len(self.classes_)} classes>"
         )
-
-
-def _softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    _linear.subtract_highest(scores)
-    np.exp(scores, scores)
-    _linear.divide_by_sum(scores)
-    return scores

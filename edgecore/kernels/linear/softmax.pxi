@@ -1,29 +1,17 @@
-# The steps of the softmax before and after NumPy's exponential.
+# Scores to probabilities, in place. The exponential is NumPy's.
 
-from edgecore._table cimport index
+from numpy import exp
+
+from edgecore._table cimport Tiles
+from edgecore._target cimport current_tiles
 
 
-def subtract_highest(double[:, ::1] scores):
-    """Make each row's highest score 0, so that its exponentials cannot overflow."""
-    cdef index i, j
-    cdef double highest
+def softmax(double[:, ::1] scores):
+    """Each row's highest score is made 0 first, so that no exponential can overflow."""
+    cdef const Tiles* tiles = current_tiles()
     with nogil:
-        for i in range(scores.shape[0]):
-            highest = scores[i, 0]
-            for j in range(1, scores.shape[1]):
-                highest = max(highest, scores[i, j])
-            for j in range(scores.shape[1]):
-                scores[i, j] -= highest
-
-
-def divide_by_sum(double[:, ::1] shares):
-    """Scale each row of positive numbers to a sum of 1."""
-    cdef index i, j
-    cdef double total
+        tiles.subtract_highest(&scores[0, 0], scores.shape[0], scores.shape[1])
+    exp(scores.base, scores.base)
     with nogil:
-        for i in range(shares.shape[0]):
-            total = 0
-            for j in range(shares.shape[1]):
-                total += shares[i, j]
-            for j in range(shares.shape[1]):
-                shares[i, j] /= total
+        tiles.divide_by_sum(&scores[0, 0], scores.shape[0], scores.shape[1])
+    return scores.base
