@@ -34,13 +34,15 @@ cpdef int bad_setting(tuple settings) except -2:
 
 
 cpdef Linear quick_solve(Summary summary, tuple settings):
-    """Return the predictor from correlations; None if there is anything to check or report."""
-    if summary.parts is not None or not summary.count or summary.width > QUICK_WIDTH:
+    """Return a small model's predictor; None if there is anything to check or report."""
+    cdef bint wide = summary.parts is not None
+    if not summary.count or (summary.count if wide else summary.width) > QUICK_WIDTH:
         return None
-    if bad_setting(settings) >= 0:
+    if wide and summary.count * summary.width > PIECE_CELLS or bad_setting(settings) >= 0:
         return None
+    products = row_products(summary, 0, summary.n_features) if wide else None
     learning_rate, momentum, l2, n_iter = settings
-    cdef System system = System.__new__(System, summary, l2, None)
+    cdef System system = System.__new__(System, summary, l2, products)
     return system.predictor() if system.train(learning_rate, momentum, n_iter) else None
 
 

@@ -258,8 +258,9 @@ cpdef Summary quick_scan(X, y, quality, Summary like):
     if kind_of(X, 2) < 0 or kind_of(y, 2) < 0:
         return None
     cdef index n = cnp.PyArray_DIM(X, 0), d = view(X).columns, t = view(y).columns
-    if d > max(n, NARROW) or d + t > QUICK_WIDTH or n > PIECE_CELLS or n * (d + t) > PIECE_CELLS:
+    cdef bint wide = d > max(n, NARROW)
+    if (n if wide else d) + t > QUICK_WIDTH or <double>n * (d + t) > PIECE_CELLS:
         return None
-    if like is not None and (d != like.n_features or t != like.n_targets):
+    if like is not None and (wide or d != like.n_features or t != like.n_targets):
         return None
-    return scan(X, y, quality, None, False)
+    return scan(X, y, quality, None, wide)
