@@ -113,11 +113,12 @@ cdef int lead() except -1 nogil:
     return wait_for_helpers()
 
 
-cdef void cut(Work work, void* task, index rows, index threads) noexcept:
+cdef void cut(Work work, void* task, index rows, double cost, index threads) noexcept:
+    cdef index most = <index>min(1 + cost / threads / (4 * SHARE_COST), MOST_PIECES)
     call.work, call.task, call.rows = work, task, rows
     call.helpers, call.seated, call.cancelled = threads - 1, -1, False
     call.seat_rows = round_up((rows - 1) // threads + 1, PAD)
-    call.step = round_up((call.seat_rows - 1) // MOST_PIECES + 1, BLOCK)
+    call.step = round_up((call.seat_rows - 1) // most + 1, BLOCK)
     call.each = (call.seat_rows - 1) // call.step + 1
     call.pieces = call.each * threads
     memset(call.taken, 0, call.pieces * sizeof(int))
@@ -144,7 +145,7 @@ cdef int share(Work work, void* task, index rows, double cost, bint alone) excep
             work(task, 0, rows)
     else:
         busy = True
-        cut(work, task, rows, helpers + 1)
+        cut(work, task, rows, cost, helpers + 1)
         try:
             with nogil:
                 lead()
