@@ -182,9 +182,9 @@ class PrunedClassifier(Predicting):
         return _linear.softmax(scores)
 
     def _label_any(self, X: object, columns: Columns | None) -> NDArray[np.intp]:
-        """A device passes the same columns with every reading, so remember where they led."""
         if columns is None:
             return _label(self._labeller, self._find(X, None))
+        # A device passes the same columns with every reading, so remember where they led.
         listed, last = as_list(columns), self._last_columns
         if last is not None and last[0] == listed:
             labels = self._labeller.quick_at(X, len(listed), last[1])

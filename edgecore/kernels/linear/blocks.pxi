@@ -5,7 +5,8 @@ from libc.string cimport memcpy
 from edgecore._ahead cimport fetch_next_block
 from edgecore._memory cimport carve, on_line
 from edgecore._table cimport (
-    Matrix, Picks, Product, index, item_size, matrix_at, nothing_ahead, round_up, span, transposed,
+    Matrix, Picks, Product, index, item_size, matrix_at, nothing_ahead, round_up, some_rows, span,
+    transposed,
 )
 
 
@@ -81,11 +82,11 @@ cdef double apply_blocks(
 
 cdef double apply_in_place(Linear model, Matrix* X, double* out) noexcept nogil:
     """Predict one target from all columns; return 0, or NaN if a prediction is not finite."""
-    cdef Matrix part = X[0], line
+    cdef Matrix part, line
     cdef double size, check = 0
     cdef index i, first = 0
     while first < X.rows:
-        part.data, part.rows = X.data + first * X.row_step, min(RUN, X.rows - first)
+        part = some_rows(X[0], first, min(first + RUN, X.rows))
         if X.row_step != item_size(X.kind):
             model.tiles.dots(&part, model.origin, model.weights, span(0, part.rows), out, NULL)
         else:

@@ -12,7 +12,7 @@ cdef class Predicting:
         cdef Labeller labeller = self._labeller
         labels = None
         if columns is None and labeller is not None:
-            labels = labeller.label_if_quick(X, labeller.n_columns, labeller.own_columns)
+            labels = labeller.quick(X)
         if labels is None:
             labels = self._label_any(X, columns)
         return labels if self._classes is None else self._classes.take(labels)

@@ -282,7 +282,7 @@ cdef class Labeller:
         labels = new_vector(cnp.PyArray_DIM(X, 0), cnp.NPY_INTP)
         return labels if self.run(X, columns, labels, False) < 0 else None
 
-    def quick(self, X):
+    cpdef quick(self, X):
         """Return the labels of a plain, finite array that is not large; None for anything else."""
         return self.label_if_quick(X, self.n_columns, self.own_columns)
 
