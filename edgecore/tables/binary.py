@@ -19,6 +19,7 @@ from edgecore.formats.weights import load_array
 from edgecore.messages import as_text, name_key, quoted
 from edgecore.tables import arrow
 from edgecore.tables.cells import Notation
+from edgecore.tables.reading import Reading
 from edgecore.tables.resuming import FIRST_BYTES, FIRST_ROWS, Bookmark, Position
 from edgecore.tables.table import BLOCK_BYTES, Block, Table, side_by_side
 
@@ -37,6 +38,12 @@ class _BinaryTable(Table):
     _start = 0
     _used: Sequence[int] = ()
     _last: Sequence[bytes] = ()
+
+    def __init__(
+        self, path: str, columns: Sequence[str] | int, rows: int, reading: Reading
+    ) -> None:
+        self.end = max(rows - max(reading.footer, 0), 0)
+        super().__init__(path, columns, self.end, reading.log)
 
     @abstractmethod
     def _blocks(self, rows: range, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Block]:
@@ -85,7 +92,7 @@ class ArrayTable(_BinaryTable):
 
     format = "npy"
 
-    def __init__(self, path: str, file: BinaryIO, notation: Notation, footer: int) -> None:
+    def __init__(self, path: str, file: BinaryIO, reading: Reading) -> None:
         array = load_array(path)
         fields = array.dtype.names
         if array.ndim == 1 and fields and all(array[name].ndim == 1 for name in fields):
@@ -98,8 +105,7 @@ class ArrayTable(_BinaryTable):
         self._file, self._offset = file, getattr(array.base, "offset", 0)
         self._dtype, self._shape = array.dtype, array.shape
         self._by_columns = not array.flags.c_contiguous
-        self.notation, self.end = notation, max(len(array) - footer, 0)
-        super().__init__(path, fields or len(self._types), self.end)
+        super().__init__(path, fields or len(self._types), len(array), reading)
 
     def precision(self, index: int) -> int:
         kind = self._types[index]
@@ -150,7 +156,7 @@ class ParquetTable(_BinaryTable):
 
     format = "parquet"
 
-    def __init__(self, path: str, file: BinaryIO, notation: Notation, footer: int) -> None:
+    def __init__(self, path: str, reading: Reading) -> None:
         import pyarrow.parquet as pq  # slow to import, and the other formats do without it
 
         with _naming(path):
@@ -160,8 +166,7 @@ class ParquetTable(_BinaryTable):
             self._fields = self._schema.names
         # An index that pandas saved without a name has none here either, as in its CSV files.
         names = ["" if name.startswith("__index_level_") else name for name in self._fields]
-        self.notation, self.end = notation, max(self._file.metadata.num_rows - footer, 0)
-        super().__init__(path, names, self.end)
+        super().__init__(path, names, self._file.metadata.num_rows, reading)
 
     def precision(self, index: int) -> int:
         kind = self._schema.field(index).type

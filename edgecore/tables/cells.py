@@ -46,11 +46,6 @@ class Notation:
     stated: bool = False
 
     @classmethod
-    def stating(cls, decimal: str) -> "Notation":
-        """Return the notation that a log calls "point" or "comma", or "" if it does not say."""
-        return cls("," if decimal == "comma" else ".", stated=bool(decimal))
-
-    @classmethod
     def of(cls, cells: Iterable[str], separator: str) -> "Notation":
         """Return the notation that `cells` show. Numbers that it cannot read become errors."""
         point, comma = cls("."), cls(",")

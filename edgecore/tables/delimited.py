@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from itertools import islice, takewhile
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,6 @@ from edgecore.tables.cells import Notation, each, is_figure, is_numeral
 from edgecore.tables.dialect import Records
 from edgecore.tables.header import GAPS, Header, is_heading, uncommented
 from edgecore.tables.lines import LONGEST_LINE, Lines
-from edgecore.tables.reading import Reading
 from edgecore.tables.table import RECENT_ROWS, side_by_side
 from edgecore.tables.text import COMMENT, Parsed, TextTable
 
@@ -33,15 +32,12 @@ _NAME = re.compile(r"\s*[^\s:!]+( [^\s:!]+){0,2}(?<!\.)\s*")  # and not a senten
 class DelimitedTable(TextTable):
     """A text table with a comma, semicolon, tab, bar or spaces between its cells."""
 
-    def __init__(
-        self, name: str, file: BinaryIO, lines: Lines, reading: Reading, header: Header, top: str
-    ) -> None:
+    def __init__(self, lines: Lines, header: Header, top: str) -> None:
         """Read the table below `header`, whose line is `top`."""
-        log, self._quotes = reading.log, reading.log.quotes
         self._dialect, self.separator = header.dialect, header.dialect.separator
         self._empty_row = re.compile(f'\n[ \t"{self.separator}]*\n')
         lines.pass_header(header.end)
-        self._measure(sample := lines.peek(SAMPLE_BYTES))
+        sample = lines.peek(SAMPLE_BYTES)
         sampled = [line + "\n" for line in sample.split("\n", 4 * SAMPLE_CELLS)[:-1] if line]
         # Rows may be numbered #1, #2 and so on.
         lines.has_comments = not (sampled and all(re.match(r"#\w*\d", line) for line in sampled))
@@ -49,16 +45,14 @@ class DelimitedTable(TextTable):
             sampled = [line for line in sampled if not COMMENT.match(line)]
         first = islice((line for line in sampled if line.strip(f' \t\n"{self.separator}')), 9)
         names = self._shape(header, [*first], top)
-        super().__init__(name, names if header.end else len(names), file, lines, reading)
+        super().__init__(lines, names if header.end else len(names), sample)
         self._has_warned = False
         self._has_figure = re.compile(f'(?:^|[{self.separator}])[ "]*[+-]?[0-9]').search
         self._units = {*takewhile(lambda line: not self._has_figure(line), sampled[:5])}
         self._recent: deque[str] = deque(maxlen=RECENT_ROWS)
 
         self._mark_is_open = False  # no number between semicolons has shown the decimal mark yet
-        if log.decimal and log.separator in ("", self.separator):
-            self.notation = Notation.stating(log.decimal)
-        else:
+        if not self.notation.stated:
             rows = (line for line in sampled if line.strip(f" \t\n{self.separator}"))
             later = "".join(islice(rows, 1 + SAMPLE_CELLS // self._width)) or "\n"
             sampled = self._dialect.cells(later)[: 2 * SAMPLE_CELLS]
@@ -203,7 +197,7 @@ class DelimitedTable(TextTable):
     ) -> str:
         """Refuse rows that stray quotes may have joined. Say why the first `ragged` is no row."""
         spans = np.diff(records.lines)
-        joined = np.flatnonzero(spans > 1).tolist() if not self._quotes else []
+        joined = np.flatnonzero(spans > 1).tolist() if not self._reading.log.quotes else []
         source = text.split("\n") if joined else []
         for record in joined:
             start = records.lines[record]

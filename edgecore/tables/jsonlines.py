@@ -3,17 +3,15 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.json
 
 from edgecore.messages import name_key
 from edgecore.tables import arrow
-from edgecore.tables.cells import Notation
 from edgecore.tables.header import Wanted
 from edgecore.tables.lines import Lines
-from edgecore.tables.reading import Reading
 from edgecore.tables.table import side_by_side
 from edgecore.tables.text import COMMENT, Parsed, TextTable, heads
 
@@ -26,9 +24,7 @@ _NO_RECORD = re.compile(r"\n(?!\{|\Z)")
 class JsonTable(TextTable):
     """Its columns are the keys of its first records. A key that a record lacks is an empty cell."""
 
-    def __init__(
-        self, name: str, file: BinaryIO, lines: Lines, reading: Reading, wanted: Wanted
-    ) -> None:
+    def __init__(self, lines: Lines, wanted: Wanted) -> None:
         self._types: dict[str, pa.DataType] = {}
         keys = set(map(name_key, wanted.names))
         for head in heads(lines):
@@ -43,9 +39,7 @@ class JsonTable(TextTable):
             if keys <= set(map(name_key, self._types)):
                 break
         self._keys = [*self._types]
-        super().__init__(name, [_text(key) for key in self._keys], file, lines, reading)
-        self.notation = Notation.stating("" if reading.log.separator else reading.log.decimal)
-        self._measure("".join(head))
+        super().__init__(lines, [_text(key) for key in self._keys], "".join(head))
         lines.pass_header(0)
 
     def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Parsed:

@@ -30,7 +30,7 @@ class Lines:
     """Whole lines above the footer: `peek` shows the next ones, and `advance` passes them."""
 
     def __init__(self, name: str, file: BinaryIO, reading: Reading, is_packed: bool) -> None:
-        self._name, self._reading, encoding = name, reading, reading.log.encoding
+        self.name, self.reading, encoding = name, reading, reading.log.encoding
         try:
             is_plain = b"\r\n".decode(encoding, "replace") == "\r\n"
         except (LookupError, UnicodeError):
@@ -38,7 +38,8 @@ class Lines:
         # Where a line's end is not a byte of its own, as in UTF-16, the text is recoded first.
         self._decoder = None if is_plain else codecs.getincrementaldecoder(encoding)()
         self._encoding = encoding.removesuffix("-sig") if is_plain else "utf-8"
-        self._file = gzip.GzipFile(fileobj=file) if is_packed else file
+        self.file = file
+        self._stream = gzip.GzipFile(fileobj=file) if is_packed else file
         self._base = file.tell() if is_plain and not is_packed and file.seekable() else None
         self.is_live = bool(reading.listen) and _can_wait_for(file) and not is_packed
         self._buffer, self._head = bytearray(), bytearray()
@@ -49,10 +50,6 @@ class Lines:
         self.ended = False  # whether no line follows those peeked at
         self.count = 0  # how many they are
         self.number = 1  # of the first of them
-
-    def error(self, line: int, message: str) -> ValueError:
-        """Return an error that names the file and `line`."""
-        return ValueError(f"{self._name} line {line}: {message}")
 
     def peek(self, size: int, further: bool = False) -> str:
         """Return lines of at least `size` bytes, or as many as have come, each with a newline.
@@ -95,12 +92,12 @@ class Lines:
             import fcntl
 
             with suppress(OSError):  # a wider pipe takes fewer reads; a terminal has no width
-                fcntl.fcntl(self._file.fileno(), fcntl.F_SETPIPE_SZ, _PIECE)
+                fcntl.fcntl(self.file.fileno(), fcntl.F_SETPIPE_SZ, _PIECE)
 
     @property
     def has_rest(self) -> bool:
         """Whether the file ends in something unfinished, which was left unread."""
-        return self._reading.footer <= 0 and bool(self._buffer[self._at :].strip())
+        return self.reading.footer <= 0 and bool(self._buffer[self._at :].strip())
 
     def first_rows(self, are_read: bool) -> list[bytes]:
         """Return the first lines that may be rows, of those that `are_read` or that have come."""
@@ -108,7 +105,7 @@ class Lines:
             self.wait()
         head = bytes(self._head[: self._offset + self._at - self._origin[0] if are_read else None])
         lines = head.splitlines()
-        is_whole = not are_read and self._at_end and not self._reading.is_growing
+        is_whole = not are_read and self._at_end and not self.reading.is_growing
         if not (head.endswith((b"\n", b"\r")) or len(head) == FIRST_BYTES or is_whole):
             del lines[-1:]
         rows = (line for line in lines if line.strip())
@@ -130,7 +127,7 @@ class Lines:
             self._at_end or stop <= self._offset + len(self._buffer)
         )
         if self._base is not None and not is_here:
-            self._file.seek(self._base + start)
+            self.file.seek(self._base + start)
             self._buffer, self._offset, self._at_end = bytearray(), start, False
             self._at = 0
         while self._offset + len(self._buffer) < stop:
@@ -149,7 +146,7 @@ class Lines:
             self.number -= 1
             if text.partition("\n")[0].strip():
                 warn(
-                    f"{self._name} line {self.number} was unfinished when the model took it for a "
+                    f"{self.name} line {self.number} was unfinished when the model took it for a "
                     "row; if that has cut a reading short, fit the model again"
                 )
             self.advance(1)
@@ -170,19 +167,14 @@ class Lines:
 
     def _limit(self) -> int:
         """Return where the lines end that are known to be whole and above the footer."""
-        limit, footer = max(self._line_start(len(self._buffer)), self._at), self._reading.footer
+        limit, footer = max(self._line_start(len(self._buffer)), self._at), self.reading.footer
         if len(self._buffer) - limit > LONGEST_LINE:
-            raise self.error(
-                self._line_at(limit), f"the line is longer than {LONGEST_LINE:,} bytes"
-            )
-        if self._at_end and (footer > 0 or not (self._reading.is_growing or self._is_cut)):
+            raise self._error(limit, f"the line is longer than {LONGEST_LINE:,} bytes")
+        if self._at_end and (footer > 0 or not (self.reading.is_growing or self._is_cut)):
             limit = len(self._buffer)
         if footer > 0:
             limit -= sum(map(len, self._buffer[self._at : limit].splitlines(True)[-footer:]))
         return limit
-
-    def _line_at(self, index: int) -> int:
-        return self.number + len(_LINE_END.findall(self._buffer, self._at, index))
 
     def _fill(self, size: int, due: float | None = None) -> bool:
         """Read on, unless nothing comes until `due`; tell whether anything has changed."""
@@ -192,15 +184,15 @@ class Lines:
         if self.is_live and not self._has_come(due):
             return self._at_end
         try:
-            data = self._file.read1(_PIECE) if self.is_live else self._file.read(size)  # type: ignore[union-attr]
+            data = self._stream.read1(_PIECE) if self.is_live else self._stream.read(size)  # type: ignore[union-attr]
             self._at_end |= not data if self.is_live else len(data) < size
             if self._decoder:
-                is_final = self._at_end and not (self._reading.is_growing or self._is_cut)
+                is_final = self._at_end and not (self.reading.is_growing or self._is_cut)
                 data = self._decoder.decode(data, is_final).encode()
         except UnicodeError:
             raise self._not_text(len(self._buffer)) from None
         except (EOFError, zlib.error, OSError) as error:
-            raise ValueError(f"{self._name} cannot be read: {error}") from None
+            raise ValueError(f"{self.name} cannot be read: {error}") from None
         self._head += data[: FIRST_BYTES - len(self._head)]
         self._buffer += data
         return True
@@ -208,10 +200,10 @@ class Lines:
     def _has_come(self, due: float | None) -> bool:
         """Wait for the pipe. If the listener has had enough, what is in it now is the last."""
         while True:
-            if self._reading.listen and self._reading.listen():
+            if self.reading.listen and self.reading.listen():
                 self._at_end = self._is_cut = True
             patience = 0 if self._at_end else LISTENING if due is None else due - monotonic()
-            if patience >= 0 and select.select([self._file], [], [], patience)[0]:
+            if patience >= 0 and select.select([self.file], [], [], patience)[0]:
                 return True
             if self._at_end or due is not None:
                 return False
@@ -231,10 +223,15 @@ class Lines:
             text, self.count = text + "\n", self.count + 1
         return text.replace("\ufeff", "")  # files joined end to end each bring a byte-order mark
 
+    def _error(self, index: int, message: str) -> ValueError:
+        """Return an error that names the file, and the line at `index` of the buffer."""
+        line = self.number + len(_LINE_END.findall(self._buffer, self._at, index))
+        return ValueError(f"{self.name} line {line}: {message}")
+
     def _not_text(self, index: int) -> ValueError:
         advice = "name its encoding, such as --encoding cp1252 or --encoding utf-16"
-        encoding = self._reading.log.encoding.removesuffix("-sig")
-        return self.error(self._line_at(index), f"the file is not {encoding} text; {advice}")
+        encoding = self.reading.log.encoding.removesuffix("-sig")
+        return self._error(index, f"the file is not {encoding} text; {advice}")
 
 
 def _can_wait_for(file: BinaryIO) -> bool:

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from edgecore.tables.cells import Notation
 from edgecore.tables.delimited import DelimitedTable
 from edgecore.tables.header import Wanted, find_header
 from edgecore.tables.lines import Lines
@@ -46,20 +45,15 @@ def open_table(
     with ExitStack() as stack:
         file = stream or stack.enter_context(open(name, "rb"))
         if kind in ("text", "gzip"):
-            yield _text_table(
-                name, file, Lines(name, file, reading, kind == "gzip"), reading, wanted
-            )
+            yield _text_table(Lines(name, file, reading, kind == "gzip"), wanted)
         else:
             from edgecore.tables.binary import ArrayTable, ParquetTable  # slow to import
 
-            # A decimal mark that a model remembers holds only between its log's separators.
-            notation = Notation.stating("" if reading.log.separator else reading.log.decimal)
-            footer = max(reading.footer, 0)
-            yield (ArrayTable if kind == "npy" else ParquetTable)(name, file, notation, footer)
+            yield ArrayTable(name, file, reading) if kind == "npy" else ParquetTable(name, reading)
 
 
-def _text_table(name: str, file: BinaryIO, lines: Lines, reading: Reading, wanted: Wanted) -> Table:
-    header, log = None, reading.log
+def _text_table(lines: Lines, wanted: Wanted) -> Table:
+    header, name, reading, log = None, lines.name, lines.reading, lines.reading.log
     for head in heads(lines):
         filled = [*islice(filter(_may_be_a_row, head), SEARCHED_LINES)]
         # A CSV file's title may be a record of settings, but its rows are not.
@@ -67,7 +61,7 @@ def _text_table(name: str, file: BinaryIO, lines: Lines, reading: Reading, wante
         if records > sum(line[0].isdigit() for line in filled) and reading.header < 0:
             from edgecore.tables.jsonlines import JsonTable
 
-            return JsonTable(name, file, lines, reading, wanted)
+            return JsonTable(lines, wanted)
         if _DOCUMENT.match("".join(filled[:3])):
             advice = "write one flat record to a line, as jq -c '.[]' does for a list"
             raise ValueError(f"{name} is a JSON document, and not JSON Lines; {advice}")
@@ -83,7 +77,7 @@ def _text_table(name: str, file: BinaryIO, lines: Lines, reading: Reading, wante
             break
     if header is None:
         raise EmptyError(f"{name} is empty")
-    return DelimitedTable(name, file, lines, reading, header, head[header.start])
+    return DelimitedTable(lines, header, head[header.start])
 
 
 def _may_be_a_row(line: str) -> bool:

@@ -13,6 +13,7 @@ from edgecore.messages import listed, name_key, quoted
 from edgecore.tables import arrow
 from edgecore.tables.cells import Notation
 from edgecore.tables.resuming import Bookmark
+from edgecore.training.log import Log
 
 BLOCK_BYTES = 4 << 20  # large enough to hide the cost per block, small beside a Pi's memory
 RECENT_ROWS = 40
@@ -63,13 +64,15 @@ class Table(ABC):
     place = "row"  # what `Block.places` counts
     is_live = False  # whether rows are taken from a pipe as they come
     first_stray = ""  # the place of the first line that is not a row, and why it is none
-    notation = Notation()
     separator = ""
     format: str
     end: int  # the place after the last one above the footer, once the last block is read
 
-    def __init__(self, name: str, columns: Sequence[str] | int, size: int | None) -> None:
+    def __init__(self, name: str, columns: Sequence[str] | int, size: int | None, log: Log) -> None:
         self.name, self.size = name, size
+        # A decimal mark that a model remembers holds only between its log's separators.
+        decimal = log.decimal if log.separator in ("", self.separator) else ""
+        self.notation = Notation("," if decimal == "comma" else ".", stated=bool(decimal))
         self.is_named = not isinstance(columns, int)
         names = map(str, range(columns)) if isinstance(columns, int) else columns
         self.columns = [" ".join(column.split()) for column in names]

@@ -6,14 +6,13 @@ import re
 from abc import abstractmethod
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from edgecore.tables.lines import Lines
-from edgecore.tables.reading import Reading
 from edgecore.tables.resuming import Bookmark
 from edgecore.tables.table import BLOCK_BYTES, Block, Table
 
@@ -42,17 +41,12 @@ class TextTable(Table):
 
     place, format = "line", "text"
 
-    def __init__(
-        self,
-        name: str,
-        columns: Sequence[str] | int,
-        file: BinaryIO,
-        lines: Lines,
-        reading: Reading,
-    ) -> None:
-        super().__init__(name, columns, os.path.getsize(name) if os.path.isfile(name) else None)
-        self._file, self._lines, self._reading = file, lines, reading
-        self.is_live = lines.is_live
+    def __init__(self, lines: Lines, columns: Sequence[str] | int, sample: str) -> None:
+        """Read `lines`, which are about as long as those of `sample`."""
+        size = os.path.getsize(lines.name) if os.path.isfile(lines.name) else None
+        super().__init__(lines.name, columns, size, lines.reading.log)
+        self._lines, self._reading, self.is_live = lines, lines.reading, lines.is_live
+        self._line_bytes = len(sample) // (sample.count("\n") + 1) + 1
 
     @abstractmethod
     def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Parsed:
@@ -82,14 +76,11 @@ class TextTable(Table):
             empty += rows.empty
             if len(rows.places) or rows.strays:
                 passed = bisect(empty, max([*rows.places[-1:], *rows.strays[-1:]]))
-                progress = self._file.tell() if self.size else self.end
+                progress = lines.file.tell() if self.size else self.end
                 yield Block(*rows[:3], progress, lines.ended, empty[:passed], rows.strays)
                 del empty[:passed]
             if lines.ended:
                 return
-
-    def _measure(self, sample: str) -> None:
-        self._line_bytes = len(sample) // (sample.count("\n") + 1) + 1
 
 
 def heads(lines: Lines) -> Iterator[list[str]]:
