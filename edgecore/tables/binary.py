@@ -53,7 +53,7 @@ class _BinaryTable(Table):
         for block in self._blocks(range(self._start, self.end), numbers, texts):
             if self._used:
                 self._last = [*self._last, *self._content(block.numbers[-LAST_ROWS:])][-LAST_ROWS:]
-            yield block
+            yield block._replace(progress=block.stop, is_last=block.stop == self.end)
 
     def bookmark(self, columns: Sequence[int], valid: tuple[str, ...]) -> Bookmark:
         names = [name_key(self.columns[index]) for index in columns]
@@ -127,7 +127,7 @@ class ArrayTable(_BinaryTable):
                     vectors = (self._numbers(_vector(part, pick)) for pick in picks)
                     values = side_by_side(vectors, len(some), len(numbers))
             column = partial(lambda part, i: arrow.from_numpy(_vector(part, places[i])), part)
-            yield Block(values, column, some, some.stop, some.stop == self.end)
+            yield Block(values, column, some, some.stop)
 
     def _rows(self, rows: range, used: list[int]) -> NDArray[Any]:
         """Return whole rows, or their `used` columns if the file is ordered by columns."""
@@ -180,7 +180,7 @@ class ParquetTable(_BinaryTable):
                 values = side_by_side(vectors, len(some), len(numbers))
                 shown = {index: self._shown(columns[index], index) for index in texts}
                 column = partial(self._column, columns, shown)
-                yield Block(values, column, some, some.stop, some.stop == self.end)
+                yield Block(values, column, some, some.stop)
 
     def _batches(self, rows: range, used: list[int]) -> Iterator[tuple[range, dict[int, pa.Array]]]:
         step, metadata, stop = min(_block_rows(len(used)), rows.stop), self._file.metadata, 0

@@ -16,8 +16,8 @@ from edgecore.tables.cells import Notation, each, is_figure, is_numeral
 from edgecore.tables.dialect import Records
 from edgecore.tables.header import GAPS, Header, is_heading, uncommented
 from edgecore.tables.lines import LONGEST_LINE, Lines
-from edgecore.tables.table import RECENT_ROWS, side_by_side
-from edgecore.tables.text import COMMENT, Parsed, TextTable
+from edgecore.tables.table import RECENT_ROWS, Block, side_by_side
+from edgecore.tables.text import COMMENT, TextTable
 
 SAMPLE_BYTES = 1 << 18
 SAMPLE_CELLS = 2000  # how many cells are searched for a decimal comma
@@ -77,7 +77,7 @@ class DelimitedTable(TextTable):
         self._width, self._ends_in_figure = len(first), is_figure(first[self._named - 1])
         return names
 
-    def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Parsed:
+    def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Block:
         if (last := max([*numbers, *texts], default=0)) >= self._width:
             raise ValueError(f"{self.name} has no cells in column {quoted(self.columns[last])}")
         first, damaged, comments = self._lines.number, dict[int, str](), dict[int, str]()
@@ -93,7 +93,7 @@ class DelimitedTable(TextTable):
         if len(rows.places):
             self._remember(text, first, first + self._lines.count, rows.places)
             self._check_headings(text, first, rows, numbers, texts)
-        stop = first + rows.lines
+        stop = rows.stop
         self._check_comments({p: c for p, c in comments.items() if p < stop}, [*numbers, *texts])
         if min(damaged, default=stop) < stop:
             strays = sorted({*(place for place in damaged if place < stop), *rows.strays})
@@ -103,7 +103,7 @@ class DelimitedTable(TextTable):
 
     def _by_columns(
         self, text: str, first: int, numbers: Sequence[int], texts: Sequence[int]
-    ) -> Parsed | None:
+    ) -> Block | None:
         """Return the rows, provided that each line is one or has no character at all."""
         strings = dict.fromkeys([*numbers, *texts] or [0], pa.string())
         if len(strings) > MOST_COLUMNS:
@@ -139,11 +139,11 @@ class DelimitedTable(TextTable):
                 return arrow.joined(read({index: pa.string()}).column(0))  # 1e999, as it is written
             return columns[index]
 
-        return Parsed(values, column, places, self._lines.count)
+        return Block(values, column, places, first + self._lines.count)
 
     def _by_records(
         self, text: str, first: int, numbers: Sequence[int], least: int, gaps: list[int]
-    ) -> Parsed:
+    ) -> Block:
         """Return the rows of any lines, each of at least `least` cells, up to an open quote."""
         self._settle(text)
         records, ended = self._dialect.records(text), self._lines.ended
@@ -171,8 +171,8 @@ class DelimitedTable(TextTable):
             return records.cells.take(arrow.from_numpy(picks.ravel()))
 
         values = self.notation.numbers(cells(numbers)).reshape(len(numbers), len(starts))
-        places = lines[is_row].tolist()
-        return Parsed(values.copy().T, lambda i: cells([i]), places, count, empty, strays, cause)
+        places, stop = lines[is_row].tolist(), first + count
+        return Block(values.copy().T, lambda i: cells([i]), places, stop, empty, strays, cause)
 
     def _are_rows(self, records: Records, least: int) -> NDArray[np.bool_]:
         """Tell which records have the table's width, give or take a separator at the end."""
@@ -226,7 +226,7 @@ class DelimitedTable(TextTable):
         return cause
 
     def _check_headings(
-        self, text: str, first: int, rows: Parsed, numbers: Sequence[int], texts: Sequence[int]
+        self, text: str, first: int, rows: Block, numbers: Sequence[int], texts: Sequence[int]
     ) -> None:
         """Refuse a second header that moves or renames a column, as new firmware may write."""
         if not self.is_named or not (gaps := np.isnan(rows.numbers)).any():

@@ -12,8 +12,8 @@ from edgecore.messages import name_key
 from edgecore.tables import arrow
 from edgecore.tables.header import Wanted
 from edgecore.tables.lines import Lines
-from edgecore.tables.table import side_by_side
-from edgecore.tables.text import COMMENT, Parsed, TextTable, heads
+from edgecore.tables.table import Block, side_by_side
+from edgecore.tables.text import COMMENT, TextTable, heads
 
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
@@ -42,10 +42,10 @@ class JsonTable(TextTable):
         super().__init__(lines, [_text(key) for key in self._keys], "".join(head))
         lines.pass_header(0)
 
-    def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Parsed:
-        first, count = self._lines.number, self._lines.count
+    def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Block:
+        first, stop = self._lines.number, self._lines.number + self._lines.count
         strays: list[int] = []
-        places: Sequence[int] = range(first, first + count)
+        places: Sequence[int] = range(first, stop)
         if (columns := self._typed(text, numbers, texts)) is None:
             records, places = [], []
             for place, line in enumerate(text.split("\n"), first):
@@ -60,7 +60,7 @@ class JsonTable(TextTable):
             }
         vectors = (self.notation.numbers(columns[index]) for index in numbers)
         values = side_by_side(vectors, len(places), len(numbers))
-        return Parsed(values, columns.__getitem__, places, count, (), strays, "no JSON record")
+        return Block(values, columns.__getitem__, places, stop, (), strays, "no JSON record")
 
     def _typed(
         self, text: str, numbers: Sequence[int], texts: Sequence[int]

@@ -45,6 +45,7 @@ class Rows:
     last_used: int = -1  # a place
     first_empty: int = 0
     first_skipped: str = ""  # the place and the cause
+    first_stray: str = ""  # likewise
 
     def find(self, names: Sequence[str]) -> list[int]:
         """Return the indices of the columns called `names`."""
@@ -145,11 +146,11 @@ class Rows:
         totals, codes = Totals(table, len(columns)), Codes(table, columns, log, usual)
         is_checked = False
         for block in table.blocks(columns, [*texts, *(index for index, _ in conditions)]):
+            self._count_strays(block)
             valid = self._valid(block, conditions)
             totals.add(block, valid)
             if (is_checked := block.is_last) and footer:
                 totals.check(max(footer, 0))
-            self.strays += len(block.strays)
             if (block.empty or block.strays) and keep_empty:
                 valid = self._valid(block := block.with_empty_rows(), conditions)
             elif block.empty:
@@ -174,22 +175,30 @@ class Rows:
             if usable.any():
                 self.last_used = int(block.places[-1 - int(usable[::-1].argmax())])
             if table.is_live:
-                self.check_strays(has_ended=False)
+                self._check_strays(has_ended=False)
             yield Batch(values, usable, block)
             self.show_progress(block.progress)
         if not is_checked:
             if footer:
                 totals.check(max(footer, 0))
             codes.check()
-        self.check_strays(has_ended=True)
+        self._check_strays(has_ended=True)
 
-    def check_strays(self, has_ended: bool) -> None:
+    def _count_strays(self, block: Block) -> None:
+        """Refuse lines that are not rows, or count them out."""
+        if block.strays and not self.strays:
+            self.first_stray = str(self.table.error(block.strays[0], block.cause))
+            if not self.reading.log.skip_missing:
+                raise ValueError(f"{self.first_stray}; pass --skip-missing to skip such lines")
+        self.strays += len(block.strays)
+
+    def _check_strays(self, has_ended: bool) -> None:
         """Refuse a table that is mostly not rows, unless it is too soon to say so."""
         rows = self.used + self.invalid + self.skipped + self.empty
         if self.strays > max(rows, 0 if has_ended and not self.is_continued else FEW_LINES):
             raise ValueError(
                 f"{self.table.name} is mostly not rows: {self.strays:,} of "
-                f"{counted(rows + self.strays, 'line')}; the first: {self.table.first_stray}"
+                f"{counted(rows + self.strays, 'line')}; the first: {self.first_stray}"
             )
 
     def _valid(self, block: Block, conditions: list[tuple[int, Condition]]) -> NDArray[np.bool_]:
@@ -282,7 +291,7 @@ class Rows:
             if self.strays == 1
             else f"{self.strays:,} lines that are no rows"
         )
-        return f"{rows} and {lines} (the first: {self.table.first_stray.partition('; ')[0]})"
+        return f"{rows} and {lines} (the first: {self.first_stray.partition('; ')[0]})"
 
     @property
     def has_dropped(self) -> bool:

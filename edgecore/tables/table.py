@@ -29,10 +29,12 @@ class Block(NamedTuple):
     numbers: NDArray[np.float64]  # column-ordered, with NaN for each cell that is no number
     column: Callable[[int], pa.Array]  # any column that was asked for, as its owner reads it
     places: Sequence[int]  # each row's number, as messages give it
-    progress: int  # how much of the table's `size` has been read
-    is_last: bool  # false also if that is not known yet
+    stop: int  # the place at which the next block starts
     empty: Sequence[int] = ()  # the places of rows of bare separators, which are left out
     strays: Sequence[int] = ()  # and those of lines that are not rows
+    cause: str = ""  # why the first of those is not a row
+    progress: int = 0  # how much of the table's `size` has been read
+    is_last: bool = False  # false also if that is not known yet
 
     def with_empty_rows(self) -> "Block":
         """Return the block with all those back in their places, as nulls."""
@@ -63,7 +65,6 @@ class Table(ABC):
 
     place = "row"  # what `Block.places` counts
     is_live = False  # whether rows are taken from a pipe as they come
-    first_stray = ""  # the place of the first line that is not a row, and why it is none
     separator = ""
     format: str
     end: int  # the place after the last one above the footer, once the last block is read

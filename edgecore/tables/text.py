@@ -5,12 +5,7 @@ import os
 import re
 from abc import abstractmethod
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
-
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+from collections.abc import Iterator, Sequence
 
 from edgecore.tables.lines import Lines
 from edgecore.tables.resuming import Bookmark
@@ -22,18 +17,6 @@ BLOCK_LINES = 50_000  # short lines cost more memory than their characters
 COMMENT = re.compile(r" *#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #DIV/0!
 _ROW = re.compile(r'[ "]*[-+{0-9]')
 _FEW_ROWS = 5  # a pipe that has brought so many will bring no header
-
-
-class Parsed(NamedTuple):
-    """The rows of some lines, as in a `Block`."""
-
-    numbers: NDArray[np.float64]
-    column: Callable[[int], pa.Array]
-    places: Sequence[int]
-    lines: int  # how many are dealt with; the others need what follows them
-    empty: Sequence[int] = ()
-    strays: Sequence[int] = ()
-    cause: str = ""  # why the first of those is not a row
 
 
 class TextTable(Table):
@@ -49,8 +32,8 @@ class TextTable(Table):
         self._line_bytes = len(sample) // (sample.count("\n") + 1) + 1
 
     @abstractmethod
-    def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Parsed:
-        """Return the rows of the lines peeked at."""
+    def _parse(self, text: str, numbers: Sequence[int], texts: Sequence[int]) -> Block:
+        """Return the rows of the lines peeked at, except those that need what follows them."""
 
     def bookmark(self, columns: Sequence[int], valid: tuple[str, ...]) -> Bookmark:
         names = self.columns if self.is_named and self.separator else ()
@@ -65,19 +48,14 @@ class TextTable(Table):
         empty: list[int] = []  # they count only once a row follows them
         step, further = min(BLOCK_BYTES, BLOCK_LINES * self._line_bytes), False
         while text := lines.peek(step, further):
-            rows = self._parse(text, numbers, texts)
-            if rows.strays and not self.first_stray:
-                error = self.error(rows.strays[0], rows.cause)
-                if not self._reading.log.skip_missing:
-                    raise ValueError(f"{error}; pass --skip-missing to skip such lines")
-                self.first_stray = str(error)
-            lines.advance(rows.lines)
-            self.end, further = lines.number, lines.count > 0
-            empty += rows.empty
-            if len(rows.places) or rows.strays:
-                passed = bisect(empty, max([*rows.places[-1:], *rows.strays[-1:]]))
+            block = self._parse(text, numbers, texts)
+            lines.advance(block.stop - lines.number)
+            self.end, further = block.stop, lines.count > 0
+            empty += block.empty
+            if len(block.places) or block.strays:
+                passed = bisect(empty, max([*block.places[-1:], *block.strays[-1:]]))
                 progress = lines.file.tell() if self.size else self.end
-                yield Block(*rows[:3], progress, lines.ended, empty[:passed], rows.strays)
+                yield block._replace(empty=empty[:passed], progress=progress, is_last=lines.ended)
                 del empty[:passed]
             if lines.ended:
                 return
