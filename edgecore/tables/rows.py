@@ -140,48 +140,43 @@ class Rows:
         Empty rows are counted and left out, unless `keep_empty` makes them rows of missing cells.
         With the bounds of the columns' `usual` values, a code is refused as soon as it comes.
         """
-        table, log, footer = self.table, self.reading.log, self.reading.footer
+        table, log = self.table, self.reading.log
         self.find(self.reading.coded)
         conditions = [(table.find(each.column), each) for each in log.conditions]
-        totals, codes = Totals(table, len(columns)), Codes(table, columns, log, usual)
-        is_checked = False
+        totals = Totals(table, len(columns), self.reading.footer)
+        codes, is_last = Codes(table, columns, log, usual), False
         for block in table.blocks(columns, [*texts, *(index for index, _ in conditions)]):
             self._count_strays(block)
             valid = self._valid(block, conditions)
             totals.add(block, valid)
-            if (is_checked := block.is_last) and footer:
-                totals.check(max(footer, 0))
+            if is_last := block.is_last:
+                totals.check()
             if (block.empty or block.strays) and keep_empty:
                 valid = self._valid(block := block.with_empty_rows(), conditions)
             elif block.empty:
                 self.empty += len(block.empty)
                 self.first_empty = self.first_empty or block.empty[0]
             if not len(values := block.numbers):
-                is_checked = False
                 continue
             codes.blank(values)
             usable = self._usable(block, columns, valid)
             values[np.flatnonzero(~usable)] = np.nan
             codes.add(block, values)
-            if is_checked or usual is not None:
+            if is_last or usual is not None:
                 codes.check()
             self.used += int(usable.sum())
-            self.invalid += int((~valid).sum())
-            self.skipped += int((valid & ~usable).sum())
-            if keep_empty and block.strays:  # which are counted as such
-                were_valid = int(valid[np.isin(block.places, block.strays)].sum())
-                self.skipped -= were_valid
-                self.invalid -= len(block.strays) - were_valid
+            is_row = ~np.isin(block.places, block.strays) if keep_empty and block.strays else True
+            self.invalid += int((~valid & is_row).sum())
+            self.skipped += int((valid & ~usable & is_row).sum())
             if usable.any():
                 self.last_used = int(block.places[-1 - int(usable[::-1].argmax())])
             if table.is_live:
                 self._check_strays(has_ended=False)
             yield Batch(values, usable, block)
             self.show_progress(block.progress)
-        if not is_checked:
-            if footer:
-                totals.check(max(footer, 0))
-            codes.check()
+        if not is_last:
+            totals.check()
+        codes.check()
         self._check_strays(has_ended=True)
 
     def _count_strays(self, block: Block) -> None:
@@ -249,12 +244,8 @@ class Rows:
             row = int(unknown.argmax())
             cell, advice = quoted(str(column[row].as_py())), "name them with --classes"
             message = f"{cell} is not among the classes {listed([*exact])}; {advice} when pruning"
-            raise self.error(batch.block, row, target, message)
+            raise self.table.error(batch.block.places[row], message, target)
         return np.asarray(numbers[batch.usable], np.intp)
-
-    def error(self, block: Block, row: int, index: int, message: str) -> ValueError:
-        """Return an error that names the place of one cell."""
-        return self.table.error(block.places[row], message, index)
 
     def _bad_cell(self, block: Block, row: int, index: int) -> ValueError:
         cell = block.column(index)[row].as_py()
@@ -272,7 +263,7 @@ class Rows:
             cause = f"{quoted(text)} is not a {'finite ' * math.isinf(value)}number"
             if self.reading.features == ("all",):
                 advice += ", or --ignore to leave the column out"
-        return self.error(block, row, index, f"{cause}; {advice}")
+        return self.table.error(block.places[row], f"{cause}; {advice}", index)
 
     @property
     def dropped(self) -> str:

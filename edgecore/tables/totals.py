@@ -18,8 +18,8 @@ _WORD = re.compile(r'[ "\t,;|]*(grand )?(total|sum|average|mean)s?[ :"]*[\t,;|]'
 class Totals:
     """The last rows of a table, and the sum, count, least and greatest of those before."""
 
-    def __init__(self, table: Table, width: int) -> None:
-        self._table = table
+    def __init__(self, table: Table, width: int, footer: int) -> None:
+        self._table, self._footer = table, footer
         self._above = np.array([[0], [0], [np.nan], [np.nan]]).repeat(width, axis=1)
         self._last = np.empty((0, width))
         self._places: list[int] = []
@@ -52,8 +52,10 @@ class Totals:
         for row in np.flatnonzero(found)[:1].tolist():
             self._subtotal, self._unsearched = block.places[row], 0
 
-    def check(self, footer: int) -> None:
+    def check(self) -> None:
         """Refuse the first of the last rows that is a summary, by its name or by its numbers."""
+        if self._footer == 0:  # the user has said that there is none
+            return
         table, above, count = self._table, self._above, len(self._places)
         lines = table.last_lines()[-count:]
         if count and self._subtotal < self._places[0]:
@@ -65,11 +67,11 @@ class Totals:
         for row, place in enumerate(self._places):
             is_named = lines and _WORD.match(lines[row])
             if is_named or (self._valid[row] and self._adds_up(row, above)):
+                footer = table.end - place + max(self._footer, 0)
                 raise table.error(
                     place,
-                    "this looks like a summary of the rows above; pass --footer "
-                    f"{table.end - place + footer} to skip it and all below it, or --footer 0 if "
-                    f"every {table.place} is a row",
+                    f"this looks like a summary of the rows above; pass --footer {footer} to skip "
+                    f"it and all below it, or --footer 0 if every {table.place} is a row",
                 )
             above = _with_rows(above, self._last[row : row + 1])
 
