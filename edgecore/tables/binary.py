@@ -170,7 +170,6 @@ class ParquetTable(_BinaryTable):
 
     def precision(self, index: int) -> int:
         kind = self._schema.field(index).type
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         return int(kind.bit_width // 8) if pa.types.is_floating(kind) else 8
 
     def _blocks(self, rows: range, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Block]:
@@ -184,6 +183,7 @@ class ParquetTable(_BinaryTable):
 
     def _batches(self, rows: range, used: list[int]) -> Iterator[tuple[range, dict[int, pa.Array]]]:
         step, metadata, stop = min(_block_rows(len(used)), rows.stop), self._file.metadata, 0
+        read = partial(self._file.iter_batches, step, use_threads=pa.cpu_count() > 1)
         for group in range(metadata.num_row_groups if rows else 0):
             start, stop = stop, stop + metadata.row_group(group).num_rows
             if stop <= rows.start:
@@ -191,7 +191,7 @@ class ParquetTable(_BinaryTable):
             # A group that is one block anyway need not have all its columns open at once.
             width = MOST_COLUMNS if stop - start <= 16 * step else len(used)
             parts = [used[first : first + width] for first in range(0, len(used), width)]
-            readers = (self._read(group, part, step) for part in parts)
+            readers = (read([group], [self._fields[index] for index in part]) for part in parts)
             for batches in zip(*(map(list, readers) if len(parts) > 1 else readers), strict=True):
                 if some := range(max(start, rows.start), min(start + len(batches[0]), rows.stop)):
                     yield (
@@ -205,18 +205,12 @@ class ParquetTable(_BinaryTable):
                 if (start := start + len(batches[0])) >= rows.stop:
                     return
 
-    def _read(self, group: int, used: list[int], step: int) -> Iterator[pa.RecordBatch]:
-        names = [self._fields[index] for index in used]
-        yield from self._file.iter_batches(step, [group], names, use_threads=pa.cpu_count() > 1)
-
     def _column(
         self, columns: dict[int, pa.Array], shown: dict[int, pa.Array], index: int
     ) -> pa.Array:
         return shown[index] if index in shown else self._shown(columns[index], index)
 
     def _numbers(self, column: pa.Array, index: int) -> NDArray[np.float64]:
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
         kind, extension = column.type, _extension(self._schema.field(index))[0]
         if extension or pa.types.is_nested(kind) or pa.types.is_temporal(kind):
             raise self._holds(index, f"{extension or kind}, not numbers")
@@ -228,7 +222,7 @@ class ParquetTable(_BinaryTable):
     def _shown(self, column: pa.Array, index: int) -> pa.Array:
         """Return a column as numbers or as plain strings, which read as their owner shows them."""
         extension, details = _extension(self._schema.field(index))
-        if pa.types.is_dictionary(column.type):
+        if pa.types.is_dictionary(column.type):  # pyarrow restores one only for text and bytes
             column = column.dictionary_decode()
         column = getattr(column, "storage", column)
         kind = column.type

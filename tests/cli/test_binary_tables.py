@@ -112,3 +112,17 @@ def test_a_table_past_the_limit_is_refused_before_it_is_read(shell, capsys):
         file.truncate(file.tell() + 20_001 * 20_002)
     assert main(["fit", "x.npy", "--features", "all", "--target", "0", "-o", "m.npz"]) == 2
     assert "20,001 rows of 20,001 features" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("line_model")
+def test_categories_are_read_by_their_values(shell):
+    a, b = pa.array(np.float32([1, -999.9])), pa.array(["2", "4"])
+    pq.write_table(pa.table({"a": a.dictionary_encode(), "b": b.dictionary_encode()}), "x.parquet")
+    _, first, second = shell("predict model.npz x.parquet --missing -999.9 --skip-missing").split()
+    assert (float(first), second) == (pytest.approx(9), '""')
+
+
+@pytest.mark.usefixtures("line_model")
+def test_an_array_of_three_dimensions_is_no_table(shell):
+    np.save("x.npy", np.zeros((2, 2, 2)))
+    assert "of shape (2, 2, 2), not a table" in shell.fails("predict model.npz x.npy")
