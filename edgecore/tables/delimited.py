@@ -1,7 +1,6 @@
 """Tables in CSV, TSV and aligned text: which lines are rows, and what numbers they hold."""
 
 import re
-from collections import deque
 from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import Any
@@ -16,12 +15,13 @@ from edgecore.tables.cells import Notation, each, is_figure, is_numeral
 from edgecore.tables.dialect import Records
 from edgecore.tables.header import GAPS, Header, is_heading, uncommented
 from edgecore.tables.lines import LONGEST_LINE, Lines
-from edgecore.tables.table import RECENT_ROWS, Block, side_by_side
+from edgecore.tables.table import Block, side_by_side
 from edgecore.tables.text import COMMENT, TextTable
 
 SAMPLE_BYTES = 1 << 18
 SAMPLE_CELLS = 2000  # how many cells are searched for a decimal comma
 MOST_COLUMNS = 2000  # to read apart: pyarrow takes about 10 kB for each, however few the rows
+RECENT_ROWS = 40  # in which the label of a total is compared with the other rows'
 FEW_LINES = 20  # that a footer, or a cell that is still being written, may take
 # A number with a point or a comma in it, between semicolons.
 _MARKED = re.compile(r"(?<![^;\n])[^\w;\n.,]*\d*[.,]\d+(?:[eE][+-]?\d+)?[^\w;\n]*(?![^;\n])")
@@ -49,7 +49,6 @@ class DelimitedTable(TextTable):
         self._has_warned = False
         self._has_figure = re.compile(f'(?:^|[{self.separator}])[ "]*[+-]?[0-9]').search
         self._units = {*takewhile(lambda line: not self._has_figure(line), sampled[:5])}
-        self._recent: deque[str] = deque(maxlen=RECENT_ROWS)
 
         self._mark_is_open = False  # no number between semicolons has shown the decimal mark yet
         if not self.notation.stated:
@@ -271,19 +270,13 @@ class DelimitedTable(TextTable):
 
     def _require_same_names(self, place: int, cells: list[str], used: Sequence[int]) -> None:
         for index in used:
-            if index < len(cells) and not self._is_called(index, cells[index]):
+            if index < len(cells) and index not in self.matches(cells[index]):
                 advice = (
                     "split the file at this line, and read each part by itself, or put a # before "
                     "the line if it is only a message"
                 )
                 name = quoted(cells[index].strip())
                 raise self.error(place, f"a new header calls it {name}; {advice}", index)
-
-    def _is_called(self, index: int, name: str) -> bool:
-        """Tell whether `name` means that column, and not one whose name differs only in case."""
-        name = " ".join(name.split())
-        own = self.columns[index]
-        return name == own or (name_key(name) == name_key(own) and name not in self.columns)
 
     def _remember(self, text: str, first: int, stop: int, places: Sequence[int]) -> None:
         """Keep the start of the last rows of `text`, which has the lines from `first` to `stop`."""
@@ -292,10 +285,8 @@ class DelimitedTable(TextTable):
         for _ in range(stop - last[0]):
             start = text.rfind("\n", 0, start)
         tail = text[start + 1 :].split("\n")
-        self._recent.extend(tail[place - last[0]][:1000] + "\n" for place in last)
-
-    def last_lines(self) -> list[str]:
-        return [*self._recent]
+        starts = (tail[place - last[0]][:1000] + "\n" for place in last)
+        self.last_lines = [*self.last_lines, *starts][-RECENT_ROWS:]
 
     def split(self, line: str) -> list[str]:
         return self._dialect.split(line)

@@ -16,7 +16,6 @@ from edgecore.tables.resuming import Bookmark
 from edgecore.training.log import Log
 
 BLOCK_BYTES = 4 << 20  # large enough to hide the cost per block, small beside a Pi's memory
-RECENT_ROWS = 40
 
 
 class EmptyError(ValueError):
@@ -65,6 +64,7 @@ class Table(ABC):
 
     place = "row"  # what `Block.places` counts
     is_live = False  # whether rows are taken from a pipe as they come
+    last_lines: Sequence[str] = ()  # how each of the last rows read begins, if they are text
     separator = ""
     format: str
     end: int  # the place after the last one above the footer, once the last block is read
@@ -98,12 +98,8 @@ class Table(ABC):
         """Return the size in bytes of the floats that a column's numbers were rounded to."""
         return 8
 
-    def last_lines(self) -> list[str]:
-        """Return how each of the last `RECENT_ROWS` rows read begins, if they are text."""
-        return []
-
     def split(self, line: str) -> list[str]:
-        """Return the cells of one of those lines."""
+        """Return the cells of one of the `last_lines`."""
         return [line]
 
     def error(self, place: int, message: str, index: int | None = None) -> ValueError:
@@ -118,7 +114,8 @@ class Table(ABC):
         """Return the indices of the columns that `name` may mean."""
         found = self._indices.get(name_key(name), [])
         if len(found) > 1:  # such as t for time and T for temperature
-            found = [index for index in found if self.columns[index] == name.strip()] or found
+            exact = " ".join(name.split())
+            found = [index for index in found if self.columns[index] == exact] or found
         return found
 
     def find(self, name: str) -> int:

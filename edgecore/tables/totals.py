@@ -57,7 +57,7 @@ class Totals:
         if self._footer == 0:  # the user has said that there is none
             return
         table, above, count = self._table, self._above, len(self._places)
-        lines = table.last_lines()[-count:]
+        lines = table.last_lines[-count:]
         if count and self._subtotal < self._places[0]:
             raise table.error(
                 int(self._subtotal),
@@ -94,7 +94,7 @@ class Totals:
         size = np.maximum(abs(least), abs(greatest))
         times = np.max(abs(values) / size, where=is_sum & (size > 0), initial=0)
         chance = np.fmin(2 * np.where(is_sum, slack, unit / 2) / (greatest - least), 1).prod()
-        lines = self._table.last_lines()
+        lines = self._table.last_lines
         lines = lines[: len(lines) - len(self._last) + row + 1]
         is_labelled, is_odd = _label([*map(self._table.split, lines)])
         if is_odd:
