@@ -59,10 +59,8 @@ class Rows:
         """Return the columns of `--features`; by default, all that have a name and no other use."""
         reading = self.reading
         targets = self.find(reading.target)
-        self._require_not_ignored(targets)
         if reading.lists_features:
             columns = self.find(reading.features)
-            self._require_not_ignored(columns)
         else:
             # A range keeps a reading's spikes out, and leaves it a reading.
             conditions = [c.column for c in reading.log.conditions if c.relation not in BOUNDS]
@@ -70,13 +68,15 @@ class Rows:
             taken = {*targets, *self.find([*reading.ignore, *spare, *conditions, *others])}
             named = [name for i, name in enumerate(self.table.columns) if name and i not in taken]
             columns = self.find(named)  # which refuses two of one name
-        if len({*columns, *targets}) < len(columns) + len(targets):
-            raise ValueError("a column is named twice among the features and targets")
+        self._require_one_use([*columns, *targets])
         return columns
 
-    def _require_not_ignored(self, columns: Sequence[int]) -> None:
+    def _require_one_use(self, columns: Sequence[int]) -> None:
+        """Refuse a feature or a target that is also ignored, or is named twice."""
         if both := sorted({*columns} & {*self.find(self.reading.ignore)}):
             raise ValueError(f"the model needs {listed(self.names(both))}; drop it from --ignore")
+        if len({*columns}) < len(columns):
+            raise ValueError("a column is named twice among the features and targets")
 
     def positional(self, counts: Sequence[int], others: Sequence[str] = ()) -> list[int]:
         """Return the features for a model that knows only their number: one of `counts`."""
@@ -123,9 +123,7 @@ class Rows:
                     "stand for it: the model has names that differ only in case"
                 )
         columns, targets = self.find(wanted), self.find(self.reading.target)
-        self._require_not_ignored([*columns, *targets])
-        if {*columns} & {*targets}:
-            raise ValueError("a column is named twice among the features and targets")
+        self._require_one_use([*columns, *targets])
         return columns
 
     def batches(

@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import edgecore
+
 pa = pytest.importorskip("pyarrow")
 
 pytestmark = pytest.mark.usefixtures("line_model")
@@ -169,6 +171,11 @@ def test_a_sentinel_is_found_in_single_precision(shell):
 def test_a_damaged_or_foreign_file_is_named(shell, name, content):
     Path(name).write_bytes(content)
     assert name in shell.fails(f"predict model.npz {name}")
+
+
+def test_one_column_cannot_stand_for_two_features(shell):
+    edgecore.MomentumRegressor().fit(np.eye(2), [1, 2], columns=["a", "a "]).save("two.npz")
+    assert "a column is named twice" in shell.fails("predict two.npz -", "a\n1\n")
 
 
 def test_an_endless_line_is_refused(shell, monkeypatch):
