@@ -178,6 +178,19 @@ def test_one_column_cannot_stand_for_two_features(shell):
     assert "a column is named twice" in shell.fails("predict two.npz -", "a\n1\n")
 
 
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (CLEAN, "--header 9", "has nothing on line 9"),
+        (CLEAN, "--encoding klingon", '"klingon" is not a text encoding'),
+        (CLEAN.encode("utf-16-le"), "", "holds NUL bytes; if it is UTF-16 text"),
+        (b"\xff\xfe\x00\xdc", "--encoding utf-16", "line 1: the file is not utf-16 text"),
+    ],
+)
+def test_a_table_that_does_not_fit_its_flags_is_refused(shell, content, flags, message):
+    assert message in shell.fails(f"predict model.npz - {flags}", content)
+
+
 def test_an_endless_line_is_refused(shell, monkeypatch):
     monkeypatch.setattr("edgecore.tables.lines.LONGEST_LINE", 1 << 17)
     assert "line 2: the line is longer" in shell.fails("predict model.npz -", "a,b\n" + "1" * 10**6)
