@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import numpy as np
+
 import edgecore
 from edgecore.messages import name_key
 from edgecore.progress import progress
@@ -17,7 +19,11 @@ from edgecore.tables.reading import Reading
 from edgecore.training.log import Condition, Log, code_of
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from edgecore.tables.rows import Rows
+
+Model = edgecore.PrunedClassifier | edgecore.MomentumRegressor
 
 _TEXT_FLAGS = ("header", "quotes", "encoding")
 _ROW_FLAGS = ("ignore", "valid", "missing", "not_missing", "skip_missing", "footer", "decimal")
@@ -85,6 +91,34 @@ def reading_of(args: Namespace, known: Log | None = None) -> Reading:
     return Reading(replace(known, **changes), coded=coded, **choices)
 
 
+def reading_to_predict(args: Namespace, model: Model) -> Reading:
+    """Return how to read a table without targets, by what `model` knows of its log."""
+    if isinstance(model, edgecore.PrunedClassifier):
+        return reading_of(args)
+    # The conditions say which rows to learn from.
+    return reading_of(args, replace(model.log_, valid=()))
+
+
+def feature_names(model: Model) -> list[str] | None:
+    """Return the names of all of a model's features, if it has any."""
+    names = getattr(model, "feature_names_in_", None)
+    return None if names is None else list(names)
+
+
+def needed_features(model: Model) -> list[int]:
+    """Return the features that a model reads."""
+    if isinstance(model, edgecore.PrunedClassifier):
+        return list(model.kept_.tolist())
+    return list(range(model.n_features_in_))
+
+
+def usual_values(model: edgecore.MomentumRegressor) -> NDArray[np.float64] | None:
+    """Return lower and upper bounds on most values that its features and targets have had."""
+    mean, deviation = model.spread_
+    with np.errstate(over="ignore"):
+        return np.array([mean - 3 * deviation, mean + 3 * deviation]) if model.rows_used_ else None
+
+
 def flags_of(log: Log) -> list[str]:
     """Return the flags that describe `log`."""
     words = []
@@ -120,6 +154,17 @@ def open_rows(
                 show(f"reading: {done:,} lines")
 
         yield Rows(table, reading, show_progress)
+
+
+@contextmanager
+def open_features(
+    path: str, reading: Reading, model: Model, others: Sequence[str] = ()
+) -> Iterator[tuple[Rows, list[int]]]:
+    """Open a table, and find the columns that `model` reads. It must also have the `others`."""
+    names, needed, d = feature_names(model), needed_features(model), model.n_features_in_
+    sought = reading.sought([names[index] for index in needed] if names else None)
+    with open_rows(path, reading, [*sought, *others], 1 if names else d) as rows:
+        yield rows, rows.inputs(names, d, needed, others)
 
 
 def spare_memory() -> None:

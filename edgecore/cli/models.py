@@ -3,17 +3,14 @@
 import re
 import shlex
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import edgecore
-from edgecore.cli.inputs import flags_of, open_rows, reading_of
+from edgecore.cli.inputs import flags_of, needed_features, open_features, reading_to_predict
 from edgecore.cli.outputs import check_output, is_among, model_writer, open_output
 from edgecore.cli.reports import lines_of, score_facts, weight_facts
 from edgecore.messages import as_text, counted, listed, name_key, warn
@@ -25,19 +22,6 @@ def load_regressor(path: str) -> edgecore.MomentumRegressor:
     if not isinstance(model, edgecore.MomentumRegressor):
         raise ValueError(f"{path} holds a pruned classifier, and only a regressor can be trained")
     return model
-
-
-def feature_names(model: edgecore.MomentumRegressor) -> list[str] | None:
-    """Return the names of a regressor's features, if it has any."""
-    names = getattr(model, "feature_names_in_", None)
-    return None if names is None else list(names)
-
-
-def usual_values(model: edgecore.MomentumRegressor) -> NDArray[np.float64] | None:
-    """Return lower and upper bounds on most values that its features and targets have had."""
-    mean, deviation = model.spread_
-    with np.errstate(over="ignore"):
-        return np.array([mean - 3 * deviation, mean + 3 * deviation]) if model.rows_used_ else None
 
 
 def merge(args: Namespace) -> None:
@@ -78,25 +62,18 @@ def export(args: Namespace) -> None:
     usual = re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"[^A-Za-z0-9]+", "_", stem))
     model = edgecore.load(args.model)
     options: dict[str, Any] = {}
-    names: Sequence[str] | None
     if isinstance(model, edgecore.PrunedClassifier):
-        names, needed, log = model.feature_names_in_, model.kept_.tolist(), None
         options["weights"] = args.weights
     elif args.weights == "int8":
         raise ValueError(f"--weights int8 needs a classifier, but {args.model} holds a regressor")
-    else:
-        names, needed = feature_names(model), [*range(model.n_features_in_)]
-        log = replace(model.log_, valid=())
-    reading, d = reading_of(args, log), model.n_features_in_
+    reading = reading_to_predict(args, model)
     if args.calibration:
-        sought = reading.sought([names[index] for index in needed] if names else None)
-        with open_rows(args.calibration, reading, sought, 1 if names else d) as rows:
-            batches = rows.batches(rows.inputs(names, d, needed))
-            blocks = [batch.values[batch.usable] for batch in batches]
+        with open_features(args.calibration, reading, model) as (rows, features):
+            blocks = [batch.values[batch.usable] for batch in rows.batches(features)]
         rows.require_some()
         if rows.has_dropped:
             warn(f"{rows.table.name}: dropped {rows.dropped}")
-        options |= {"calibration": np.concatenate(blocks), "columns": needed}
+        options |= {"calibration": np.concatenate(blocks), "columns": needed_features(model)}
     elif args.weights == "int8":
         raise ValueError("--weights int8 needs --calibration, a table of typical rows")
     header = model.export_c(usual if args.name is None else args.name, **options)

@@ -5,8 +5,9 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO, Protocol, TextIO
+from typing import BinaryIO, TextIO
 
+from edgecore.cli.inputs import Model
 from edgecore.formats.files import replacing
 from edgecore.messages import warn
 
@@ -18,13 +19,6 @@ _SUFFIXES = {
     "plot": (".png", ".svg", ".pdf"),
     "input": (".tsv", ".gz", ".parquet", ".pq", ".npy", ".safetensors", ".xlsx", ".jsonl"),
 }
-
-
-class Model(Protocol):
-    """Either kind of model."""
-
-    def save(self, path: str) -> None: ...
-
 
 Save = Callable[[Model, str], None]  # saves a model, and prints a report
 

@@ -1,69 +1,57 @@
 """`predict`: a model and a table in, a CSV out."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 import edgecore
-from edgecore.cli.inputs import open_rows, reading_of
-from edgecore.cli.models import feature_names, usual_values
+from edgecore.cli.inputs import open_features, reading_to_predict, usual_values
 from edgecore.cli.outputs import check_output, open_output
 from edgecore.inputs.arrays import NotFiniteError
 from edgecore.messages import as_text, counted, warn
 from edgecore.tables import arrow
 from edgecore.tables.rows import Batch, Rows
 from edgecore.tables.writing import CsvWriter
-from edgecore.training.log import Log
 
 # Results are made and written this many at a time, so that many classes need no more memory.
 RESULT_CELLS = 1 << 18
 
-
-class Job(NamedTuple):
-    """What either kind of model needs and gives."""
-
-    names: Sequence[str] | None  # of all its features, if it knows them
-    needed: list[int]  # which of them it reads
-    headings: list[str]
-    answer: Callable[[NDArray[np.float64]], list[NDArray[Any]]]  # one vector per heading
-    log: Log | None = None
-    usual: NDArray[np.float64] | None = None  # bounds on the features' usual values
+Answer = Callable[[NDArray[np.float64]], list[NDArray[Any]]]  # one vector per heading
 
 
 def predict(args: Namespace) -> None:
     """Run `edgecore predict`."""
     check_output(args.output, "CSV file", args.model, args.table)
-    model = edgecore.load(args.model)
+    model, usual = edgecore.load(args.model), None
     if isinstance(model, edgecore.PrunedClassifier):
         if args.std:
             raise ValueError(f"--std needs a regressor, but {args.model} holds a classifier")
-        job = _classifying(model, args.proba)
+        headings, answer = _classifying(model, args.proba)
     elif args.proba:
         raise ValueError(f"--proba needs a classifier, but {args.model} holds a regressor")
     else:
-        job = _regressing(model, args.std)
-    reading, copy = reading_of(args, job.log), args.copy or []
+        headings, answer = _regressing(model, args.std)
+        if (bounds := usual_values(model)) is not None:
+            usual = bounds[:, : model.n_features_in_]
+    reading, copy = reading_to_predict(args, model), args.copy or []
     if args.output == "-":  # a file appears only at the end anyway
         reading = replace(reading, listen=lambda: False)
-    d, names = model.n_features_in_, job.names
-    sought = reading.sought([names[index] for index in job.needed] if names else None)
-    with open_rows(args.table, reading, [*sought, *copy], 1 if names else d) as rows:
-        columns = rows.inputs(names, d, job.needed, copy)
+    with open_features(args.table, reading, model, copy) as (rows, features):
         copied = rows.find(copy)
         with open_output(args.output) as file:
-            writer = CsvWriter(file, [*rows.names(copied), *job.headings])
-            step = max(RESULT_CELLS // len(job.headings), 1)
-            for batch in rows.batches(columns, copied, reading.log.skip_missing, job.usual):
+            writer = CsvWriter(file, [*rows.names(copied), *headings])
+            step = max(RESULT_CELLS // len(headings), 1)
+            for batch in rows.batches(features, copied, reading.log.skip_missing, usual):
                 texts = [*map(batch.block.column, copied)]
                 for start in range(0, len(batch.usable), step):
                     part = slice(start, start + step)
                     kept = [column[part] for column in texts]
-                    writer.write([*kept, *_answers(job, rows, batch, part)])
+                    writer.write([*kept, *_answers(answer, rows, batch, part)])
                 file.flush()
             writer.finish()
     if rows.invalid or rows.skipped or rows.strays:
@@ -75,11 +63,11 @@ def predict(args: Namespace) -> None:
         )
 
 
-def _answers(job: Job, rows: Rows, batch: Batch, part: slice) -> list[pa.Array]:
+def _answers(answer: Answer, rows: Rows, batch: Batch, part: slice) -> list[pa.Array]:
     """Return the results for `part` of a batch, blank in the rows that are not usable."""
     usable, values = batch.usable[part], batch.values[part]
     try:
-        results = job.answer(values if usable.all() else values[usable])
+        results = answer(values if usable.all() else values[usable])
     except NotFiniteError as error:
         place = batch.block.places[part][np.flatnonzero(usable)[error.row]]
         raise rows.table.error(place, "the result overflows") from None
@@ -90,36 +78,25 @@ def _answers(job: Job, rows: Rows, batch: Batch, part: slice) -> list[pa.Array]:
     return [array.take(spread) for array in arrays]
 
 
-def _classifying(model: edgecore.PrunedClassifier, proba: bool) -> Job:
+def _classifying(model: edgecore.PrunedClassifier, proba: bool) -> tuple[list[str], Answer]:
     kept = model.kept_.tolist()
 
     def answer(X: NDArray[np.float64]) -> list[NDArray[Any]]:
         labels = model.predict(X, columns=kept)
         return [labels, *model.predict_proba(X, columns=kept).T] if proba else [labels]
 
-    headings = [
-        "prediction",
-        *(f"p_{as_text(label)}" for label in model.classes_.tolist() if proba),
-    ]
-    return Job(model.feature_names_in_, kept, headings, answer)
+    classes = model.classes_.tolist() if proba else []
+    return ["prediction", *(f"p_{as_text(label)}" for label in classes)], answer
 
 
-def _regressing(model: edgecore.MomentumRegressor, std: bool) -> Job:
+def _regressing(model: edgecore.MomentumRegressor, std: bool) -> tuple[list[str], Answer]:
     count, targets = np.size(model.intercept_), model.target_names_ or ()
     labels = targets if len(targets) == count else range(count)
     suffixes = [""] if count == 1 else [f"_{label}" for label in labels]
     headings = [kind + suffix for kind in ("prediction", "std")[: 1 + std] for suffix in suffixes]
-    d, usual = model.n_features_in_, usual_values(model)
 
     def answer(X: NDArray[np.float64]) -> list[NDArray[Any]]:
         results = model.predict(X, return_std=True) if std else [model.predict(X)]
         return [column for result in results for column in result.reshape(len(X), count).T]
 
-    return Job(
-        feature_names(model),
-        list(range(d)),
-        headings,
-        answer,
-        replace(model.log_, valid=()),  # the conditions say which rows to learn from
-        None if usual is None else usual[:, :d],
-    )
+    return headings, answer

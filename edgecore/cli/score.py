@@ -6,8 +6,7 @@ import numpy as np
 
 import edgecore
 from edgecore.cli import plots
-from edgecore.cli.inputs import open_rows, reading_of
-from edgecore.cli.models import feature_names, usual_values
+from edgecore.cli.inputs import feature_names, open_features, reading_of, usual_values
 from edgecore.cli.outputs import check_output
 from edgecore.cli.reports import figures, lines_of, score_facts
 from edgecore.cli.train import examples, reading_for, usage
@@ -27,15 +26,11 @@ def score(args: Namespace) -> None:
 
 
 def _regressor(model: edgecore.MomentumRegressor, args: Namespace) -> None:
-    reading, names, d = (
-        reading_for(model, args, model.log_),
-        feature_names(model),
-        model.n_features_in_,
-    )
+    reading, names = reading_for(model, args, model.log_), feature_names(model)
     seen, count, stride = edgecore.MomentumRegressor(), 0, 1
     points = np.empty((0, 2, len(reading.target)))
-    with open_rows(args.table, reading, reading.sought(names)) as rows:
-        for X, y, usable in examples(rows, rows.inputs(names, d, range(d)), usual_values(model)):
+    with open_features(args.table, reading, model) as (rows, features):
+        for X, y, usable in examples(rows, features, usual_values(model)):
             seen.partial_fit(X, y, usable, columns=names, targets=reading.target)
             if args.plot:
                 drawn, count = np.flatnonzero(usable)[-count % stride :: stride], rows.used
@@ -45,7 +40,7 @@ def _regressor(model: edgecore.MomentumRegressor, args: Namespace) -> None:
                 while len(points) > MOST_POINTS:
                     points, stride = points[::2], 2 * stride
     rows.require_some()
-    means = seen.spread_[0]
+    means, d = seen.spread_[0], model.n_features_in_
     bias = {"mean error": figures(model.predict(means[None, :d]).ravel() - means[d:])}
     print(usage(rows), lines_of(score_facts(model, seen) | bias), sep="\n", flush=True)
     if args.plot:
@@ -56,21 +51,15 @@ def _classifier(model: edgecore.PrunedClassifier, args: Namespace) -> None:
     reading, classes = reading_of(args), model.classes_
     if len(reading.target) != 1:
         raise ValueError("--target must name one column, which holds each row's class")
-    names, d, kept, c = (
-        model.feature_names_in_,
-        model.n_features_in_,
-        model.kept_.tolist(),
-        len(classes),
-    )
+    kept, c = model.kept_.tolist(), len(classes)
     if args.plot and c > plots.MOST_CLASSES:
         raise ValueError(f"--plot draws at most {plots.MOST_CLASSES:,} classes, and not {c:,}")
     order, labels = classes.argsort(), classes.tolist()
     totals, hits = np.zeros((2, c), np.int64)
     confusion = np.zeros((c, c) if args.plot else 0, np.int64)
-    sought = reading.sought([names[index] for index in kept] if names else None)
-    with open_rows(args.table, reading, sought, 1 if names else d) as rows:
-        columns, (target,) = rows.inputs(names, d, kept), rows.find(reading.target)
-        for batch in rows.batches(columns, [target]):
+    with open_features(args.table, reading, model) as (rows, features):
+        (target,) = rows.find(reading.target)
+        for batch in rows.batches(features, [target]):
             truth = rows.class_numbers(batch, target, labels)
             answers = model.predict(batch.values[batch.usable], columns=kept)
             predicted = order[classes.searchsorted(answers, sorter=order)]

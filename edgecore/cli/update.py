@@ -7,8 +7,8 @@ from dataclasses import replace
 from time import monotonic
 
 import edgecore
-from edgecore.cli.inputs import is_pipe, open_rows
-from edgecore.cli.models import feature_names, load_regressor, usual_values
+from edgecore.cli.inputs import feature_names, is_pipe, open_features, usual_values
+from edgecore.cli.models import load_regressor
 from edgecore.cli.outputs import Save, model_writer
 from edgecore.cli.reports import figures
 from edgecore.cli.train import examples, log_of, reading_for, usage
@@ -54,18 +54,16 @@ class _Run:
 
     def read(self, path: str) -> None:
         """Summarise what is new in one table."""
-        args, names = self._args, feature_names(self._model)
-        reading = reading_for(self._model, args, self._log)
-        reading = replace(reading, is_growing=not args.complete, listen=self._listen)
+        reading = reading_for(self._model, self._args, self._log)
+        reading = replace(reading, is_growing=not self._args.complete, listen=self._listen)
         try:
-            with open_rows(path, reading, reading.sought(names)) as rows:
-                self._take(rows, names)
+            with open_features(path, reading, self._model) as (rows, features):
+                self._take(rows, features)
         except EmptyError as error:  # as a log is just after its rotation
             self._notes.append(str(error))
 
-    def _take(self, rows: Rows, names: list[str] | None) -> None:
-        d, table, targets = self._model.n_features_in_, rows.table, rows.reading.target
-        features = rows.inputs(names, d, range(d))
+    def _take(self, rows: Rows, features: list[int]) -> None:
+        names, table, targets = feature_names(self._model), rows.table, rows.reading.target
         bookmark = table.bookmark([*features, *rows.find(targets)], rows.reading.log.valid)
         if not (self._args.all_new or bookmark.resume(self._record)):
             self._notes.append(f"{table.name} is the start of a longer table that has been read")

@@ -212,3 +212,9 @@ def test_sentinels_add_up(shell):
 )
 def test_an_output_is_not_named_like_another_kind_of_file(shell, line_model, command):
     assert "is no name for a" in shell.fails(command)
+
+
+@pytest.mark.parametrize("command", ["score", "update"])
+def test_a_title_that_names_the_target_is_not_the_header(shell, command):
+    edgecore.MomentumRegressor().fit([[0, 0], [1, 0], [0, 1]], [1, 3, 4]).save("m.npz")
+    assert "used 2 rows" in shell(f"{command} m.npz - --target y", "y\na,b,y\n1,1,6\n2,1,8\n")
