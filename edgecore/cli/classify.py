@@ -26,10 +26,11 @@ def prune(args: Namespace) -> None:
     if args.calibration:
         names, calibration, _ = _load(args.calibration, reading, weights)
     n_features = len(names or ()) if calibration is None else calibration.shape[1]
-    source, bias = (graph, None) if graph else two_classes(*weights.oriented(n_features))
-    labels = {"classes": weights.classes, "feature_names": names, "groups": args.groups}
-    model = edgecore.prune(source, args.ratio, bias=bias, calibration=calibration, **labels)
-    found = "no bias" if bias is None and not graph else "a bias"
+    source = _source(weights, graph, n_features)
+    model = edgecore.prune(
+        source, args.ratio, feature_names=names, calibration=calibration, groups=args.groups
+    )
+    found = "no bias" if source.bias is None else "a bias"
     kept = f"kept {len(model.kept_):,} of {model.n_features_in_:,} features"
     if model.hidden_:
         kept += f" and {' + '.join(f'{len(bias):,}' for _, bias in model.hidden_)} hidden units"
@@ -53,10 +54,9 @@ def sweep(args: Namespace) -> None:
         if names and args.calibration.lower().endswith(".npy"):  # which has no names to match
             same = replace(same, features=(), ignore=(), coded=(), log=replace(same.log, valid=()))
         _, calibration, _ = _load(args.calibration, same, weights, spare=reading.target)
-    source, bias = (graph, None) if graph else two_classes(*weights.oriented(X.shape[1]))
     options = {"calibration": calibration, "ratios": args.ratios, "groups": args.groups}
     labels = None if y is None else np.take(weights.classes, y) if weights.classes else y
-    result = edgecore.sweep(source, X, labels, bias=bias, classes=weights.classes, **options)
+    result = edgecore.sweep(_source(weights, graph, X.shape[1]), X, labels, **options)
     report = [str(result)]
     if args.max_loss is not None:
         best = result.largest_ratio(args.max_loss)
@@ -76,6 +76,11 @@ def _read_weights(args: Namespace) -> tuple[Weights, Source | None]:
         return Weights(args.weights, read.W, "features", None, np.asarray(classes).tolist()), read
     flags = args.tensor, args.bias, args.rows, args.classes, args.ignore_tensors
     return read_weights(args.weights, *flags), None
+
+
+def _source(weights: Weights, graph: Source | None, n_features: int) -> Source:
+    """Return the classifier. The data's width may be all that tells which way round a matrix is."""
+    return graph or Source(*two_classes(*weights.oriented(n_features)), classes=weights.classes)
 
 
 def _load(
