@@ -20,11 +20,13 @@ FAILED = 2
 # What a shell reports for a process that a signal ended: 128 plus the signal's number.
 INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
 
-TABLES_EXTRA = {
-    "pyarrow": "reading tables",
-    "filelock": "writing over a model on Windows",
-    "safetensors": "reading .safetensors",
-    "ml_dtypes": "reading bfloat16 weights",
+# What each optional package is for, and the extra that installs it.
+EXTRAS = {
+    "pyarrow": ("reading tables", "tables"),
+    "filelock": ("writing over a model on Windows", "tables"),
+    "safetensors": ("reading .safetensors", "tables"),
+    "ml_dtypes": ("reading bfloat16 weights", "tables"),
+    "matplotlib": ("plotting", "plot"),
 }
 
 
@@ -72,11 +74,9 @@ def _describe(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, ModuleNotFoundError) and error.name:
         package = error.name.partition(".")[0]
-        if package == "matplotlib":
-            return 'plotting needs matplotlib; in the edgecore folder run: pip install ".[plot]"'
-        if package in TABLES_EXTRA:
-            advice = 'in the edgecore folder run: pip install ".[tables]"'
-            return f"{TABLES_EXTRA[package]} needs {package}; {advice}"
+        if package in EXTRAS:
+            job, extra = EXTRAS[package]
+            return f'{job} needs {package}; in the edgecore folder run: pip install ".[{extra}]"'
     return "out of memory" if isinstance(error, MemoryError) else str(error)
 
 

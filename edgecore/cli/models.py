@@ -1,5 +1,6 @@
 """The commands that start from model files: `merge`, `export` and `info`."""
 
+import os
 import re
 import shlex
 from argparse import Namespace
@@ -11,7 +12,7 @@ import numpy as np
 
 import edgecore
 from edgecore.cli.inputs import flags_of, needed_features, open_features, reading_to_predict
-from edgecore.cli.outputs import check_output, is_among, model_writer, open_output
+from edgecore.cli.outputs import check_output, model_writer, open_output
 from edgecore.cli.reports import lines_of, score_facts, weight_facts
 from edgecore.messages import as_text, counted, listed, name_key, warn
 
@@ -29,12 +30,12 @@ def merge(args: Namespace) -> None:
     check_output(args.output, "model")
     first, *others = paths = [args.first, *args.others]
     copies: dict[bytes, str] = {}
-    for position, path in enumerate(paths):
-        if is_among(path, *paths[:position]):
-            raise ValueError(f"{path} is named twice, so its rows would count twice")
-        # A model that was trained in Python has no record of its rows.
-        if (twin := copies.setdefault(sha256(Path(path).read_bytes()).digest(), path)) != path:
-            raise ValueError(f"{path} is a copy of {twin}, so its rows would count twice")
+    for path in paths:  # a model that was trained in Python has no record of its rows
+        digest = sha256(Path(path).read_bytes()).digest()
+        if twin := copies.get(digest):
+            cause = "named twice" if os.path.samefile(path, twin) else f"a copy of {twin}"
+            raise ValueError(f"{path} is {cause}, so its rows would count twice")
+        copies[digest] = path
     with model_writer(args.output) as save:
         merged = load_regressor(first)
         for path in others:

@@ -23,9 +23,9 @@ _SUFFIXES = {
 Save = Callable[[Model, str], None]  # saves a model, and prints a report
 
 
-def is_among(output: str | None, *inputs: str | None) -> bool:
+def _is_among(output: str, *inputs: str | None) -> bool:
     """Tell whether `output` is the same regular file as one of `inputs`."""
-    if output is None or not os.path.isfile(output):
+    if not os.path.isfile(output):
         return False
     if "-" in inputs:
         with suppress(AttributeError, OSError):  # standard input may be closed, or no file
@@ -38,7 +38,7 @@ def check_output(output: str | None, kind: str, *inputs: str | None) -> None:
     """Refuse, before any work, an output that is an input, misnamed for `kind` or in no folder."""
     if output is None:
         return
-    if is_among(output, *inputs):
+    if _is_among(output, *inputs):
         raise ValueError(f"{output} is also an input, which would be lost; choose another name")
     # A slip of the shell's completion must not put one kind of file in the place of another.
     foreign = tuple(s for other, own in _SUFFIXES.items() if other != kind for s in own)

@@ -106,15 +106,6 @@ def _advice(word: str) -> str:
     return ""
 
 
-class PruneProblem(NamedTuple):
-    """The input of `prune-predict`."""
-
-    X: Floats
-    W: Floats
-    ratio: float
-    numbers: Numbers
-
-
 class FitProblem(NamedTuple):
     """The input of `fit-predict`."""
 
@@ -124,16 +115,6 @@ class FitProblem(NamedTuple):
     quality: Floats
     settings: dict[str, Any]
     numbers: Numbers
-
-
-def parse_prune(data: bytes) -> PruneProblem:
-    """Parse the input of `prune-predict`. Raises only ValueError."""
-    numbers = Numbers(data)
-    n, d, c = numbers.count("n", 0), numbers.count("d", 1), numbers.count("c", 1)
-    X, W = numbers.block("X", n, d), numbers.block("W", d, c)
-    ratio = numbers.scalar("the ratio (from 0 to 1)", lambda x: 0 <= x <= 1)
-    numbers.finish()
-    return PruneProblem(X, W, ratio, numbers)
 
 
 def parse_fit(data: bytes) -> FitProblem:
@@ -146,10 +127,8 @@ def parse_fit(data: bytes) -> FitProblem:
         "l2": numbers.scalar("the L2 factor (at least 0)", lambda x: 0 <= x < np.inf),
         "n_iter": numbers.count("T", 1, MAX_ITERATIONS),
     }
-    rows, X_test = (
-        numbers.block("the training data", n, d + 2),
-        numbers.block("the test data", m, d),
-    )
+    rows = numbers.block("the training data", n, d + 2)
+    X_test = numbers.block("the test data", m, d)
     numbers.finish()
     quality = rows[:, 0]
     if (wrong := (quality != 0) & (quality != 1)).any():
@@ -164,8 +143,12 @@ def four_decimals(value: float) -> str:
 
 
 def answer_prune(data: bytes) -> str:
-    """Return what `prune-predict` prints for `data`."""
-    X, W, ratio, numbers = parse_prune(data)
+    """Return what `prune-predict` prints for `data`. Raises only ValueError."""
+    numbers = Numbers(data)
+    n, d, c = numbers.count("n", 0), numbers.count("d", 1), numbers.count("c", 1)
+    X, W = numbers.block("X", n, d), numbers.block("W", d, c)
+    ratio = numbers.scalar("the ratio (from 0 to 1)", lambda x: 0 <= x <= 1)
+    numbers.finish()
     try:
         labels = edgecore.prune_predict(X, W, ratio)
     except NotFiniteError as error:

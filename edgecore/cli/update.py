@@ -135,6 +135,9 @@ class _Run:
             if (save := self._locked_save) is None:
                 save = stack.enter_context(model_writer(path, is_last))
                 model = load_regressor(path)  # others may have written it while the pipe was read
+            notes = [*map(printable, notes), *_drift(model, self._new)]
+            if self._forget is not None:
+                model.forget(self._forget)
             try:
                 record = record.rebased(self._model.record_, model.record_)
                 merged = model.merge(self._new.set_params(**model.get_params()))
@@ -142,9 +145,6 @@ class _Run:
                 if self._locked_save:
                     raise
                 raise ValueError(f"{path} was changed meanwhile, and now {error}") from None
-            notes = [*map(printable, notes), *_drift(model, self._new)]
-            if self._forget is not None:
-                merged = model.forget(self._forget).merge(self._new)
             merged.record_ = record
             if self._log != self._model.log_:
                 merged.log_ = self._log

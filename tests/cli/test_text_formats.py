@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from edgecore.cli.text import answer_fit, answer_prune, four_decimals, parse_fit, parse_prune
+from edgecore.cli.text import answer_fit, answer_prune, four_decimals
 
 PRUNE = "2 2 2\n1 0\n0 1\n1 -1\n-2 3\n0\n"
 FIT = "3 1 1\n1 0 0 1\n1 1 2\n0 7 7\n1 3 6\n4\n"
@@ -79,12 +79,12 @@ def test_no_samples_give_no_results(shell):
     assert shell("fit-predict", "1 1 0\n1 0 0 1\n1 2 3") == ""
 
 
-@pytest.mark.parametrize("parse", [parse_prune, parse_fit])
-def test_a_header_that_promises_too_much_allocates_nothing(parse):
+@pytest.mark.parametrize("answer", [answer_prune, answer_fit])
+def test_a_header_that_promises_too_much_allocates_nothing(answer):
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match="found the end of the input"):
-            parse(b"1e9 1e9 1e9 1 0 0 1")
+            answer(b"1e9 1e9 1e9 1 0 0 1")
         assert tracemalloc.get_traced_memory()[1] < 1e6
     finally:
         tracemalloc.stop()
