@@ -70,15 +70,13 @@ def read_weights(
     suffix = Path(path).suffix.lower()
     if suffix not in _OPENERS:
         raise ValueError(f"{path}: weights must be in a .safetensors, .npz, .npy or .onnx file")
-    with _OPENERS[suffix](path) as tensors:
-        name = _choose(path, tensors, tensor)
-        matrix = _numeric(path, name, tensors.load(name))
-        bias_name, offsets = _find_bias(path, tensors, name, bias)
-        _require_no_others(path, tensors, name, bias_name, ignore_tensors or [])
-        stored = (
-            tensors.load(key).ravel().tolist() for key in _CLASS_NAMES if key in tensors.shapes
-        )
-        labels = classes or next(stored, None)
+    tensors = _OPENERS[suffix](path)
+    name = _choose(path, tensors, tensor)
+    matrix = _numeric(path, name, tensors.load(name))
+    bias_name, offsets = _find_bias(path, tensors, name, bias)
+    _require_no_others(path, tensors, name, bias_name, ignore_tensors or [])
+    stored = (tensors.load(key).ravel().tolist() for key in _CLASS_NAMES if key in tensors.shapes)
+    labels = classes or next(stored, None)
     if rows is None and suffix == ".safetensors":
         rows = "features" if name.endswith("kernel") else "classes"  # Flax, or else PyTorch
     for vector in (offsets, labels):
@@ -231,14 +229,12 @@ def load_array(path: str) -> NDArray[Any]:
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
 
 
-@contextmanager
-def _open_npy(path: str) -> Iterator[_Tensors]:
+def _open_npy(path: str) -> _Tensors:
     array = load_array(path)
-    yield _Tensors({"weight": array.shape}, lambda name: array)
+    return _Tensors({"weight": array.shape}, lambda name: array)
 
 
-@contextmanager
-def _open_npz(path: str) -> Iterator[_Tensors]:
+def _open_npz(path: str) -> _Tensors:
     faults = (zipfile.BadZipFile, zlib.error, RuntimeError)
     with _naming(path, ".npz", *faults), zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_NPZ_BYTES:
@@ -249,11 +245,10 @@ def _open_npz(path: str) -> Iterator[_Tensors]:
         }
     if "edgecore" in arrays:
         raise ValueError(f"{path} is an edgecore model already; give the weights that it came from")
-    yield _Tensors({name: array.shape for name, array in arrays.items()}, arrays.__getitem__)
+    return _Tensors({name: array.shape for name, array in arrays.items()}, arrays.__getitem__)
 
 
-@contextmanager
-def _open_safetensors(path: str) -> Iterator[_Tensors]:
+def _open_safetensors(path: str) -> _Tensors:
     from safetensors import SafetensorError, safe_open
 
     def load(name: str) -> NDArray[Any]:
@@ -268,7 +263,7 @@ def _open_safetensors(path: str) -> Iterator[_Tensors]:
     with _naming(path, ".safetensors", SafetensorError):
         file: Any = safe_open(path, "numpy")
     names = file.keys()
-    yield _Tensors({name: tuple(file.get_slice(name).get_shape()) for name in names}, load)
+    return _Tensors({name: tuple(file.get_slice(name).get_shape()) for name in names}, load)
 
 
 _OPENERS = {".npy": _open_npy, ".npz": _open_npz, ".safetensors": _open_safetensors}
