@@ -39,18 +39,22 @@ def fit(model: MomentumRegressor, X: Any, y: Any, quality: Any = None) -> Moment
     else:
         models = _summarise_frames(model.get_params(), given)
     while len(models) > 1:
-        groups = range(0, len(models), _FAN_IN)
-        models = [dask.delayed(_merge)(*models[i : i + _FAN_IN]) for i in groups]
+        groups = [models[i : i + _FAN_IN] for i in range(0, len(models), _FAN_IN)]
+        models = [dask.delayed(reduce)(MomentumRegressor.merge, group) for group in groups]
     return model.fit_from(models[0].compute())
 
 
 def predict(model: MomentumRegressor | PrunedClassifier, X: Any) -> Any:
     """Return a lazy Dask array of predictions or labels, blocked like the rows of `X`."""
-    is_array = _are_arrays({"X": X})
-    blocks = _whole_rows(X, "X", X).to_delayed().ravel() if is_array else X.to_delayed()
-    nothing = model.predict(np.empty((0, X.shape[1])) if is_array else X._meta)
+    if _are_arrays({"X": X}):
+        blocks, lengths = _whole_rows(X, "X", X).to_delayed().ravel(), X.chunks[0]
+        nothing = model.predict(np.empty((0, X.shape[1])))
+    else:
+        from dask.dataframe.utils import make_meta  # arrays do without pandas
+
+        blocks, nothing = X.to_delayed(), model.predict(make_meta(X))
+        lengths = [np.nan] * len(blocks)
     shared = dask.delayed(model.predict, traverse=False)
-    lengths = X.chunks[0] if is_array else [np.nan] * len(blocks)
     pieces = [
         dask.array.from_delayed(
             dask.delayed(_in_block)(number, shared, block),
@@ -140,7 +144,3 @@ def _summarise_partition(
     *batch: Any, settings: dict[str, Any], partition_info: Any = None
 ) -> MomentumRegressor:
     return _in_block(partition_info["number"], _summarise, settings, *batch)
-
-
-def _merge(*models: MomentumRegressor) -> MomentumRegressor:
-    return reduce(MomentumRegressor.merge, models)
