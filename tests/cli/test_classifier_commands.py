@@ -200,3 +200,31 @@ def test_classes_saved_as_bytes_are_text(shell):
     assert out.startswith("prediction,p_x,p_y,p_é\né,")
     assert '"x", "y", "é"' in shell("info m.npz")
     shell("sweep w.npz - --target label", "label,a,b,c,d\nx,0,0,0,0\n")
+
+
+@pytest.mark.usefixtures("weights")
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("prune w.npz --ratio 0 --bias c -o m.npz", 'w.npz holds no "c", only "W", "b"'),
+        ("prune w.npz --ratio 0 --rows classes -o m.npz", "4 classes, but the bias has shape (3,)"),
+        ("prune vector.npy --ratio 0 -o m.npz", "vector.npy holds no matrix"),
+        ("prune words.npy --ratio 0 -o m.npz", "not real numbers"),
+        ("prune w.onnx --ratio 0 --bias none -o m.npz", "drop the flags"),
+        ("sweep w.npz data.csv --target label --target a", "must name one column"),
+        ("predict whole.npz data.csv --std", "--std needs a regressor"),
+        ("export whole.npz --weights int8", "--weights int8 needs --calibration"),
+    ],
+)
+def test_a_flag_or_a_file_that_does_not_suit_is_named(shell, command, message):
+    np.save("vector.npy", BIAS)
+    np.save("words.npy", [["a", "b"]])
+    edgecore.prune(W, 0).save("whole.npz")
+    assert message in shell.fails(command)
+
+
+@pytest.mark.usefixtures("weights")
+def test_sweep_takes_the_footer_off_its_table_alone(shell):
+    Path("held.csv").write_text(Path("data.csv").read_text() + "\nend of the log\n")
+    command = "sweep w.npz {} --target label --calibration data.csv --ratios 0.5"
+    assert shell(command.format("held.csv --footer 1")) == shell(command.format("data.csv"))
