@@ -10,11 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgecore._gd import summarise as summarise
-from edgecore.kernels._summary import MAX_SIDE as MAX_SIDE
 from edgecore.kernels._summary import Summary as Summary
 from edgecore.kernels._summary import is_wide
-from edgecore.kernels._summary import merge as merge
 from edgecore.kernels._summary import require_room as require_room
 from edgecore.kernels.blas import OneThread
 
@@ -23,11 +20,6 @@ if TYPE_CHECKING:
 
 _BLOCK_CELLS = 262_144
 _STATISTICS = ("mean", "mean_rest", "std")
-
-
-def empty(n_features: int, n_targets: int) -> Summary:
-    """Return the summary of no rows."""
-    return Summary(n_features, n_targets, 0, 0.0, ())
 
 
 def statistics(summary: Summary) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

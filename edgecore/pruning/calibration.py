@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecore import summary
+from edgecore._gd import summarise
 from edgecore.classifier import PrunedClassifier
 from edgecore.inputs.arrays import NotFiniteError, as_slice
 from edgecore.inputs.columns import Found
+from edgecore.kernels._summary import Summary, merge
 from edgecore.progress import Show
 from edgecore.pruning.source import Floats, Indices, Layer
+from edgecore.summary import statistics
 
 SAMPLE_ROWS = 4096  # more only for many features or classes
 SAMPLE_CELLS = 1 << 25  # rows times features or classes, which bounds the memory
@@ -33,9 +35,8 @@ class Sample(NamedTuple):
 
     def at(self, values: Floats) -> Sample:
         """Return the sample as a later layer sees it, given that layer's inputs."""
-        moments = _Moments(np.arange(values.shape[1]))
-        moments.add(values)
-        return Sample(*moments.read(), values, self.stands_for, self.class_sizes)
+        means, deviations = _moments([values], np.arange(values.shape[1]))
+        return self._replace(means=means, deviations=deviations, rows=values)
 
     def of(self, columns: Indices) -> Sample:
         """Return the sample of some of its columns."""
@@ -56,19 +57,22 @@ def read_sample(found: Found, layers: Sequence[Layer], show: Show) -> Sample:
         raise ValueError(f"calibration needs at least 2 rows to show a spread, but has {n}")
     size = max(min(max(SAMPLE_ROWS, 4 * widest, 8 * c), SAMPLE_CELLS // widest), FEWEST_ROWS)
     labeller = PrunedClassifier(*layers[-1], np.arange(d), d, hidden=layers[:-1])
-    draw, moments = _Draw(size, c), _Moments(found.positions)
-    step = max(min(_BLOCK_CELLS // d, 1 << 15), 4 * FEWEST_ROWS)
-    for start in range(0, n, step):
-        show(f"reading calibration rows: {start / n:.0%}")
-        block = X[start : start + step, picks]
-        try:
-            draw.offer(labeller.predict(block))
-        except NotFiniteError as error:
-            row = start + error.row
-            found.require_finite("calibration", np.array([row]))
-            raise ValueError(f"a score of calibration row {row} overflows float64") from None
-        moments.add(block)
-    means, deviations = moments.read()
+    draw, step = _Draw(size, c), max(min(_BLOCK_CELLS // d, 1 << 15), 4 * FEWEST_ROWS)
+
+    def blocks() -> Iterator[NDArray[Any]]:
+        """Yield the rows, and draw the sample on the way."""
+        for start in range(0, n, step):
+            show(f"reading calibration rows: {start / n:.0%}")
+            block = X[start : start + step, picks]
+            try:
+                draw.offer(labeller.predict(block))
+            except NotFiniteError as error:
+                row = start + error.row
+                found.require_finite("calibration", np.array([row]))
+                raise ValueError(f"a score of calibration row {row} overflows float64") from None
+            yield block
+
+    means, deviations = _moments(blocks(), found.positions)
     if not deviations.any():
         raise ValueError("the calibration rows are all the same, so they show no spread")
     order = draw.rows.argsort()
@@ -78,35 +82,22 @@ def read_sample(found: Found, layers: Sequence[Layer], show: Show) -> Sample:
     return Sample(means, deviations, rows, class_sizes / np.bincount(labels)[labels], class_sizes)
 
 
-class _Moments:
-    """The training pass's summary of some `columns`, a strip of them at a time."""
-
-    def __init__(self, columns: Indices) -> None:
-        self._columns = columns
-        self._totals = {
-            first: summary.empty(min(_STRIP, len(columns) - first), 1)
-            for first in range(0, len(columns), _STRIP)
-        }
-
-    def add(self, block: NDArray[Any]) -> None:
-        for first, total in self._totals.items():
-            rows, every = block[:, first : first + _STRIP], np.arange(total.n_features)
+def _moments(blocks: Iterable[NDArray[Any]], columns: Indices) -> Floats:
+    """Return the `columns`' means and deviations, by the training pass over strips of them."""
+    totals: dict[int, Summary] = {}
+    for block in blocks:
+        for first in range(0, len(columns), _STRIP):
+            rows = block[:, first : first + _STRIP]
+            every = np.arange(rows.shape[1])
             try:
-                more = summary.summarise(
-                    Found(rows, every, every, None), np.zeros(len(rows)), None, None
-                )
-                self._totals[first] = summary.merge(total, more)
+                more = summarise(Found(rows, every, every, None), np.zeros(len(rows)), None, None)
+                totals[first] = merge(totals[first], more) if first in totals else more
             except ValueError:
-                column = self._columns[first + np.abs(rows).max(axis=0).argmax()]
+                column = columns[first + np.abs(rows).max(axis=0).argmax()]
                 raise ValueError(
                     f"the spread of calibration column {column} overflows; rescale it"
                 ) from None
-
-    def read(self) -> tuple[Floats, Floats]:
-        parts = [summary.to_arrays(total) for total in self._totals.values()]
-        return np.hstack([part["mean"][:-1] for part in parts]), np.hstack(
-            [part["std"][:-1] for part in parts]
-        )
+    return np.hstack([np.array(statistics(total))[:, :-1] for total in totals.values()])
 
 
 class _Draw:

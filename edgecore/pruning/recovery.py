@@ -10,12 +10,18 @@ import numpy as np
 from edgecore.classifier import PrunedClassifier
 from edgecore.inputs.columns import Found
 from edgecore.kernels.blas import OneThread
-from edgecore.progress import progress
+from edgecore.kernels.layers import activations
+from edgecore.progress import Show, progress
+from edgecore.pruning import elimination
 from edgecore.pruning.calibration import read_sample
-from edgecore.pruning.last_layer import LastLayer
-from edgecore.pruning.network import recover
-from edgecore.pruning.source import Indices, Source
+from edgecore.pruning.curvature import Inverse, shrinkage
+from edgecore.pruning.distilling import distil
+from edgecore.pruning.last_layer import LastLayer, honest_scale
+from edgecore.pruning.source import Floats, Indices, Layer, Source, contrasts
+from edgecore.pruning.standardised import Standardised
 from edgecore.pruning.ties import pruned_count
+
+HELD_OUT = 8  # one row in so many judges a network's training and its probabilities
 
 
 class Recovery:
@@ -45,7 +51,7 @@ class Recovery:
             return source.model(self._used, self._layers)
         with OneThread(self._sample.rows.size), progress() as show:
             if source.later:
-                kept, layers = recover(self._layers, self._sample, self._units, counts, show)
+                kept, layers = self._prune_network(counts, show)
             else:
                 kept, *layers = self._only_layer.prune(counts[0], source.probabilities, show)
         return source.model(self._used[kept], layers)
@@ -53,3 +59,45 @@ class Recovery:
     @cached_property
     def _only_layer(self) -> LastLayer:
         return LastLayer(self._layers[0], self._sample, self._units)
+
+    def _prune_network(self, counts: list[int], show: Show) -> tuple[Indices, list[Layer]]:
+        """Keep `counts` of each layer's inputs, from the last layer back; then train them all."""
+        layers, sample = self._layers, self._sample
+        *inputs, scores = activations(layers, sample.rows)
+        last = LastLayer(layers[-1], sample.at(inputs[-1]), np.arange(len(layers[-1][0])))
+        kept, layer = last.prune(counts[-1], False, show)
+        smaller, paths = [layer], contrasts(layer[0])
+        for number in reversed(range(len(layers) - 1)):
+            show(f"pruning layer {number}")
+            (W, bias), seen = layers[number], sample.at(inputs[number]) if number else sample
+            # An error in a unit counts by what it does to the scores, while the unit is on.
+            paths *= np.sqrt((inputs[number + 1][:, kept] > 0).mean(axis=0))[:, None]
+            standard = Standardised((W[:, kept], bias[kept]), seen)
+            units = np.arange(len(W)) if number else self._units
+            worth = np.linalg.norm(paths, axis=1)
+            kept, layer = _eliminate(standard, worth, sample.balanced(), units, counts[number])
+            smaller.insert(0, layer)
+            paths = layer[0] @ paths
+        held = np.arange(len(scores)) % HELD_OUT == 1
+        smaller = distil(layers, smaller, kept, sample, held, show)
+        given = activations(smaller, sample.rows[:, kept])[-1]
+        scale = honest_scale(given.T, scores.T, sample.stands_for * held)
+        return kept, [*smaller[:-1], (scale * smaller[-1][0], scale * smaller[-1][1])]
+
+
+def _eliminate(
+    standard: Standardised, worth: Floats, weights: Floats, units: Indices, count: int
+) -> tuple[Indices, Layer]:
+    """Keep `count` units of a layer's inputs, with the least-squares fit to its sums."""
+    weights = weights / weights.sum()
+    A, V, kept = standard.Z * np.sqrt(weights), standard.W, np.arange(len(units) + 1)
+    ridge = shrinkage(A, weights)
+    inverse = Inverse(A, ridge)
+    while len(left := np.unique(units)) > count:
+        goes = elimination.choose(inverse, V * worth, left.searchsorted(units), len(left) - count)
+        stays = np.append(~goes, True)
+        lost = A[~stays].T @ V[~stays]
+        A, kept, units = A[stays], kept[stays], units[~goes]
+        inverse = Inverse(A, ridge)
+        V = V[stays] + inverse.times(A @ lost)
+    return kept[:-1], standard.changed(kept[:-1], V - standard.W[kept])
