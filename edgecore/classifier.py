@@ -133,6 +133,14 @@ def _own_classes(classes: ArrayLike, c: int) -> NDArray[Any] | None:
     return None if labels.dtype == np.intp and listed == list(range(c)) else labels
 
 
+def checked_names(given: Iterable[str] | None, n_features: int) -> Names | None:
+    """Return the names given as `feature_names=`, which must be one for each feature."""
+    names = None if given is None else unique_names(given, "feature_names")
+    if names is not None and len(names) != n_features:
+        raise ValueError(f"feature_names has {len(names)} names for {n_features} features")
+    return names
+
+
 class PrunedClassifier(Predicting):
     """A classifier on the features that pruning kept. `prune` and `load` make one.
 
@@ -171,13 +179,7 @@ class PrunedClassifier(Predicting):
             bias = _vector(as_numbers(bias, "bias").astype(np.float64), c, "bias", "class")
             require_finite(bias, "bias")
         self._classes = None if classes is None else _own_classes(classes, c)
-        self._names = (
-            None if feature_names is None else unique_names(feature_names, "feature_names")
-        )
-        if self._names is not None and len(self._names) != n_features:
-            raise ValueError(
-                f"feature_names has {len(self._names)} names for {n_features} features"
-            )
+        self._names = checked_names(feature_names, n_features)
         self._means = None
         if means is not None:
             self._means = _vector(np.array(means, np.float64), k, "means", "kept feature")

@@ -10,10 +10,9 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
-from edgecore.pruning.layers import Layers
+from edgecore.pruning.layers import ENDS, Layers
 from edgecore.pruning.source import Source
 
-_ENDS = {"Softmax": "softmax", "LogSoftmax": "softmax", "Sigmoid": "sigmoid"}
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _PASSING = ("Identity", "Dropout", "Flatten", "Reshape", "Cast")
 
@@ -93,8 +92,8 @@ class _Reader:
             layers.normalise(mean, variance + options.get("epsilon", 1e-5), gain, offset)
         elif kind == "Relu":
             layers.relu()
-        elif kind in _ENDS and options.get("axis", 1) in (1, -1):
-            layers.end(_ENDS[kind])
+        elif kind in ENDS and options.get("axis", 1) in (1, -1):
+            layers.end(ENDS[kind])
             self._roles[node.output[0]] = "second" if kind == "Sigmoid" else "scores"
         elif kind == "Reshape" and len(others[0]) == 2:
             self._widths.append(int(others[0][1]))

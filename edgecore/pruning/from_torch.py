@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgecore.pruning.layers import Layers
+from edgecore.pruning.layers import ENDS, Layers
 from edgecore.pruning.source import Source
 
 _KINDS = ("Sequential", "Linear", "ReLU", "BatchNorm1d", "Dropout", "Identity", "Flatten")
-_ENDS = {"Softmax": "softmax", "LogSoftmax": "softmax", "Sigmoid": "sigmoid"}
 
 
 def read_module(module: Any, torch: Any) -> Source:
@@ -37,15 +36,15 @@ def _add(layers: Layers, module: Any, nn: Any) -> None:
         layers.normalise(mean, variance, _numbers(module.weight, 1), _numbers(module.bias, 0))
     elif kind == "Flatten" and module.start_dim != 1:
         raise ValueError(f"cannot prune a Flatten with start_dim={module.start_dim}")
-    elif kind in _ENDS:
+    elif kind in ENDS:
         if getattr(module, "dim", None) not in (None, 1, -1):
             raise ValueError(f"cannot prune a {kind} with dim={module.dim}: it mixes the rows")
-        layers.end(_ENDS[kind])
+        layers.end(ENDS[kind])
 
 
 def _kind(module: Any, nn: Any) -> str:
     """Name the class of PyTorch's that `module` computes as, and refuse what may change that."""
-    name, kinds = type(module).__name__, (*_KINDS, *_ENDS)
+    name, kinds = type(module).__name__, (*_KINDS, *ENDS)
     kind = next((kind for kind in kinds if isinstance(module, getattr(nn, kind))), None)
     if kind is None or type(module).forward is not getattr(nn, kind).forward:
         raise TypeError(f"cannot prune a {name}; a PyTorch model is made of {', '.join(kinds)}")

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from edgecore.classifier import checked_names
 from edgecore.inputs.arrays import as_weights, require_finite
-from edgecore.inputs.columns import Names, row_names, unique_names
+from edgecore.inputs.columns import Names, row_names
 from edgecore.pruning.affine import fold, require_fitted, sklearn_name, steps_of
 from edgecore.pruning.from_torch import read_module
 from edgecore.pruning.layers import Layers
@@ -52,9 +53,7 @@ def read_source(
         if bias is not None:
             raise ValueError(f"bias= is for bare weights; a {type(source).__name__} has its own")
     require_finite(read.W, "W")
-    names = None if feature_names is None else unique_names(feature_names, "feature_names")
-    if names is not None and len(names) != len(read.W):
-        raise ValueError(f"feature_names has {len(names)} names for {len(read.W)} features")
+    names = checked_names(feature_names, len(read.W))
     for field, given in (("classes", classes), ("feature_names", names)):
         own = getattr(read, field)
         if given is not None and own is not None and not np.array_equal(own, given):

@@ -9,6 +9,8 @@ import numpy as np
 from edgecore.inputs.arrays import require_finite
 from edgecore.pruning.source import Floats, Source, two_classes
 
+ENDS = {"Softmax": "softmax", "LogSoftmax": "softmax", "Sigmoid": "sigmoid"}  # ONNX and PyTorch
+
 
 class Layers:
     """Whatever is affine between two ReLUs becomes one layer."""

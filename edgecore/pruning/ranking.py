@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecore.classifier import PrunedClassifier
+from edgecore.inputs.arrays import as_weights
 from edgecore.pruning.source import Floats, Indices, Source
-from edgecore.pruning.ties import kept_rows
+from edgecore.pruning.ties import select_rows
 
 
 class Ranking:
@@ -32,7 +33,7 @@ class Ranking:
         source, ratios = self.source, self.source.ratios(ratio)
         (W, bias), used = source.layers()[0], source.used
         stays = np.zeros(len(self._importance), bool)
-        stays[kept_rows(self._importance, ratios[0])] = True
+        stays[select_rows(as_weights(self._importance, None)[0], ratios[0])] = True
         stays = stays[used if self._sensors is None else self._sensors[used]]
         kept, removed = used[stays], used[~stays]
         if len(removed) and source.means is not None and source.deviations is not None:
@@ -45,7 +46,7 @@ class Ranking:
             )
         layers = [(W[kept], bias)]
         for (W, bias), share in zip(source.later, ratios[1:], strict=True):
-            units = kept_rows(W, share)
+            units = select_rows(as_weights(W, None)[0], share)
             layers[-1:] = (layers[-1][0][:, units], layers[-1][1][units]), (W[units], bias)
         return source.model(kept, layers)
 

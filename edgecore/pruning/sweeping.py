@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from edgecore.classifier import PrunedClassifier
 from edgecore.formats.export import table_bytes
 from edgecore.formats.files import replacing
 from edgecore.inputs.rows import require_same_index
@@ -162,9 +163,8 @@ def sweep(
     read = read_source(source, bias, classes, feature_names)
     sensors = number_sensors(groups, len(read.W))
     require_same_index(X=X, y=y)
-    labelled = read.model(
-        read.used[:0], [(read.layers()[-1][0][:0], read.layers()[-1][1])]
-    ).classes_
+    W, offsets = read.layers()[-1]
+    labelled = read.model(read.used[:0], [(W[:0], offsets)]).classes_  # as `prune` checks them
     read = read._replace(classes=None)  # the models below give each class's position
     methods = [pruner(read, calibration, sensors)]
     read = read._replace(feature_names=methods[0].source.feature_names)
@@ -176,25 +176,16 @@ def sweep(
     reference = methods[0].prune(0).predict(X)
     truth = reference if y is None else _as_positions(y, n, labelled)
 
-    points = []
-    for method in methods:
-        for ratio in cuts:
-            model = method.prune(ratio)
-            labels = model.predict(X)
-            k, accuracy = len(model.kept_), None if y is None else _matching(labels, truth)
-            points.append(
-                Point(
-                    method.name,
-                    ratio,
-                    k,
-                    table_bytes([k, *(len(bias) for _, bias in model.hidden_), len(labelled)]),
-                    _matching(labels, reference),
-                    accuracy,
-                    None if accuracy is None else _wilson(accuracy, n),
-                    _mean_recall(labels, truth),
-                )
-            )
-    accuracy = None if y is None else _matching(reference, truth)
+    def measure(ranking: str, ratio: Ratio, model: PrunedClassifier) -> Point:
+        labels, k = model.predict(X), len(model.kept_)
+        size = table_bytes([k, *(len(bias) for _, bias in model.hidden_), len(labelled)])
+        agreement, recall = float(np.mean(labels == reference)), _mean_recall(labels, truth)
+        accuracy = None if y is None else float(np.mean(labels == truth))
+        interval = None if accuracy is None else _wilson(accuracy, n)
+        return Point(ranking, ratio, k, size, agreement, accuracy, interval, recall)
+
+    points = [measure(each.name, ratio, each.prune(ratio)) for each in methods for ratio in cuts]
+    accuracy = None if y is None else float(np.mean(reference == truth))
     return Sweep(tuple(points), n, accuracy, _mean_recall(reference, truth))
 
 
@@ -233,10 +224,6 @@ def _as_positions(y: ArrayLike, n_rows: int, classes: NDArray[Any]) -> NDArray[n
 def _mean_recall(labels: NDArray[np.intp], truth: NDArray[np.intp]) -> float:
     sizes = np.bincount(truth)
     return float(np.mean(np.bincount(truth, labels == truth)[sizes > 0] / sizes[sizes > 0]))
-
-
-def _matching(labels: NDArray[Any], others: NDArray[Any]) -> float:
-    return int(np.count_nonzero(labels == others)) / len(labels)
 
 
 def _wilson(share: float, n: int) -> tuple[float, float]:

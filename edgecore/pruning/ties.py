@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edgecore import _prune
-from edgecore.inputs.arrays import as_weights, require_finite
-from edgecore.kernels._scheduler import default_floats
+from edgecore.inputs.arrays import require_finite
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -56,15 +55,9 @@ def winner(scores: list[float], magnitudes: list[float]) -> int:
 
 
 def select_rows(W: NDArray[Any], ratio: float) -> NDArray[np.intp]:
-    """Return `kept_rows` for weights that `as_weights` has passed, under `default_floats`."""
+    """Return the rows, ascending, that stay of a contiguous `W`. It needs `default_floats`."""
     kept = _prune.select_rows(W, pruned_count(ratio, len(W)), smallest)
     if kept is None:
         require_finite(W, "W")
         return select_rows(W * 2.0**-40, ratio)  # a norm overflowed; this keeps their order
     return kept
-
-
-@default_floats
-def kept_rows(W: object, ratio: float) -> NDArray[np.intp]:
-    """Return the rows of `W`, ascending, that are left once `ratio` of them are removed."""
-    return select_rows(as_weights(W, None)[0], ratio)
