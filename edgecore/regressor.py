@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -106,9 +107,7 @@ class MomentumRegressor(Routing):
 
     def _train(self, state: Training, record: Record = _record) -> MomentumRegressor:
         state.predictor(self._settings())
-        self._state = state
-        if record is not self._record:
-            self._record = record
+        self._state, self._record = state, record
         return self
 
     def partial_fit(
@@ -381,8 +380,8 @@ class MomentumRegressor(Routing):
             "dropped": int(state.dropped),
             "settings": {name: None if v is None else kind(v) for name, kind, v in settings},
             "metadata": dict(self._metadata or {}),
-            "log": self._log.to_json(),
-            "record": self._record.to_json(),
+            "log": asdict(self._log),
+            "record": self._record.marks,
             "summary": summary.to_saved(state.summary),
             "lasting": state.lasting and summary.to_saved(state.lasting),
         }
@@ -401,8 +400,7 @@ class MomentumRegressor(Routing):
             values["lasting"] and summary.from_arrays(values["lasting"]),
         )
         self._metadata = values["metadata"]
-        if values["record"]:
-            self._record = Record.from_json(values["record"])
+        self._record = Record.from_json(values["record"])
         if values["log"] is None:
             self._migrate_notes()
         else:
@@ -429,7 +427,7 @@ class MomentumRegressor(Routing):
                 bare = MomentumRegressor()
                 bare._state, bare._record = self._state, self._record
                 file = bare._encode()
-        return {**attributes, "_file": file, "_log": self._log.to_json()}
+        return {**attributes, "_file": file, "_log": asdict(self._log)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from edgecore.formats import modelfile
@@ -441,8 +439,8 @@ class MomentumRegressor(Routing):
         vars(self).update(attributes)
         if log is None:
             self._migrate_notes()
-        elif (log := Log.from_json(log)) != self._log:
-            self._log = log
+        else:
+            self._log = Log.from_json(log)
 
     def __copy__(self) -> MomentumRegressor:
         twin = object.__new__(type(self))

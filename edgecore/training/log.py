@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import re
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -107,13 +107,9 @@ class Log:
             ):
                 raise ValueError(f"a log's {field.name} cannot be {value!r:.60}")
 
-    def to_json(self) -> dict[str, Any]:
-        """Return the fields in JSON's types."""
-        return {k: list(v) if type(v) is tuple else v for k, v in asdict(self).items()}
-
     @classmethod
     def from_json(cls, stored: object) -> Log:
-        """Return the log that `to_json` described; raise `ValueError` if none could be."""
+        """Return the log that has these fields; raise `ValueError` if none could be."""
         if not isinstance(stored, dict) or stored.keys() - {field.name for field in fields(cls)}:
             raise ValueError("this is not the description of a log")
         values: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in stored.items()}

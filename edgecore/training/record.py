@@ -66,13 +66,9 @@ class Record:
             raise ValueError("it has read the same rows")
         return _bounded([*(m for m in new.marks if m in after or m not in before), *added])
 
-    def to_json(self) -> list[list[Any]]:
-        """Return the marks in JSON's types."""
-        return [[*mark[:-1], list(mark.valid)] for mark in self.marks]
-
     @classmethod
     def from_json(cls, stored: list[Any]) -> Record:
-        """Return the record that `to_json` described; raise `ValueError` if none could be."""
+        """Return the record that has these marks; raise `ValueError` if none could be."""
         for item in stored:
             if not (
                 type(item) is list

@@ -87,13 +87,13 @@ def with_fixed_weights(
 ) -> tuple[NDArray[np.float64], float]:
     """Return the weights, of which some are fixed first, and the bound on the learning rate."""
     weights, bound, known = _idle(summary), inf, None
-    for targets, part in list(parts(summary, weights)) if lasting else ():
+    for targets, part in parts(summary, weights) if lasting else ():
         if lasting and has_narrowed(part, lasting):
             if known is None:
                 known = _lasting_weights(lasting, settings[2])
             held = held_weights(part, lasting, known, targets)
             weights[targets] = np.where(np.isfinite(held), held, weights[targets])
-    for targets, part in list(parts(summary, weights)):
+    for targets, part in parts(summary, weights):
         system = System(part, settings[2])
         if not system.train(settings[0], settings[1], settings[3]):
             bound = min(bound, by_eigenvalues(system, part, settings, names))
