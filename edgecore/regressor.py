@@ -10,9 +10,10 @@ import numpy as np
 
 from edgecore import summary
 from edgecore._gd import check_settings
-from edgecore.training._state import Training, read_batch, require_same_columns, train_and_predict
+from edgecore.training._state import Training, read_batch, train_and_predict
 from edgecore.training.batches import listed_targets
 from edgecore.training.log import Log, from_notes
+from edgecore.training.matching import matched, with_targets
 from edgecore.training.record import Record
 from edgecore.training.routing import Routing
 from edgecore.training.solve import SETTINGS, Settings, loss_curve, not_fitted
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike, NDArray
 
-    from edgecore.inputs.columns import Columns, Names
+    from edgecore.inputs.columns import Columns
 
 
 def fit_predict(
@@ -160,7 +161,7 @@ class MomentumRegressor(Routing):
             merged._log = self._log.merged(other._log)
         if other._record.marks:
             merged._record = self._record.merged(other._record)
-        merged._state = a.plus(_matched(b, a)) if a and b else a or b
+        merged._state = a.plus(matched(b, a)) if a and b else a or b
         return merged
 
     @overload
@@ -205,7 +206,7 @@ class MomentumRegressor(Routing):
     def score_on(self, other: MomentumRegressor) -> Scores:
         """Return this model's `rmse` and `r2` on the rows that `other` has seen."""
         state = self._seen()
-        rows = (state if other is self else _matched(other._seen(), state)).summary
+        rows = (state if other is self else matched(other._seen(), state)).summary
         if not rows.count:
             raise ValueError("there is no valid row to score")
         both = scores(state.predictor(self._settings()), rows)
@@ -326,7 +327,7 @@ class MomentumRegressor(Routing):
         state, names = self._seen(), listed_targets(names)
         if len(names) != state.summary.n_targets:
             raise ValueError(f"there are {len(names)} names for {state.summary.n_targets} targets")
-        self._state = _with_targets(state, names)
+        self._state = with_targets(state, names)
 
     @property
     def log_(self) -> Log:
@@ -413,7 +414,7 @@ class MomentumRegressor(Routing):
             return
         self._log, targets = noted
         if not state.target_names and len(set(targets)) == len(targets) == state.summary.n_targets:
-            self._state = _with_targets(state, targets)
+            self._state = with_targets(state, targets)
         self._metadata = {key: note for key, note in self.metadata_.items() if key != "reading"}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -502,30 +503,3 @@ class MomentumRegressor(Routing):
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items())
         return f"{type(self).__name__}({settings})"
-
-
-def _matched(other: Training, state: Training) -> Training:
-    """Return another model's rows with their columns in the order of `state`."""
-    d, t = other.summary.n_features, other.summary.n_targets
-    features, names = _order(other.names, state.names, d)
-    targets, target_names = _order(other.target_names, state.target_names, t)
-    if (names, target_names) != (other.names, other.target_names):
-        order = features + [d + i for i in targets]
-        rows, lasting = summary.reordered(other.summary, order), other.lasting
-        lasting = lasting and summary.reordered(lasting, order)
-        other = Training(rows, other.dropped, other.flat, names, target_names, lasting)
-    require_same_columns(state, other)
-    if (state.names is None) != (other.names is None):
-        raise ValueError("only one of the models has column names, so they cannot be matched")
-    return other
-
-
-def _order(names: Names | None, wanted: Names | None, count: int) -> tuple[list[int], Names | None]:
-    if names is None or wanted is None or set(names) != set(wanted):
-        return list(range(count)), names
-    place = {name: i for i, name in enumerate(names)}
-    return [place[name] for name in wanted], wanted
-
-
-def _with_targets(state: Training, names: Names) -> Training:
-    return Training(state.summary, state.dropped, state.flat, state.names, names, state.lasting)
