@@ -290,3 +290,25 @@ def test_score_keeps_its_digits_at_any_unit_and_after_a_light_outlier(unit, offs
     assert model.score(X, y * unit + offset, None, weights) == pytest.approx(expected, abs=1e-12)
     with pytest.raises(ValueError, match="y has inf at row 7"):
         model.score(X, np.where(np.arange(200) == 7, np.inf, y))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.forget(1.5), "from 0 to 1, not 1.5"),
+        (lambda model: model.merge([1]), "merges with another, not with list"),
+        (lambda model: model.set_params(alpha=1), "'alpha' is not a setting"),
+        (lambda model: model.fit([[1]], [1], columns=[0]), "columns must be a list of names"),
+        (lambda model: model.fit([[1]], [1], targets=[0]), "targets must be a list of names"),
+        (lambda model: setattr(model, "target_names_", ["a", "b"]), "2 names for 1 targets"),
+        (lambda model: setattr(model, "log_", {}), "must be a Log, not dict"),
+        (lambda model: setattr(model, "record_", []), "must be a Record, not list"),
+        (
+            lambda model: model.merge(MomentumRegressor().fit([[1]], [1], columns=["a"])),
+            "only one of the models has column names",
+        ),
+    ],
+)
+def test_a_misuse_is_named(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(MomentumRegressor().fit([[1], [2]], [1, 2]))

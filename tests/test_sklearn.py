@@ -80,3 +80,10 @@ def test_metadata_routing_scores_and_passes_on_what_is_requested(rng):
         ours = cross_val_score(pipeline, X, holed, params={"quality": valid})
     folds = [(a[valid[a]], b[valid[b]]) for a, b in KFold().split(X)]
     np.testing.assert_allclose(ours, cross_val_score(LinearRegression(), X, y, cv=folds))
+
+
+def test_only_a_methods_own_arguments_can_be_requested():
+    model = MomentumRegressor().set_partial_fit_request(quality=True)
+    assert model.get_metadata_routing().partial_fit.requests["quality"] is True
+    with pytest.raises(TypeError, match="predict takes columns, return_std, not quality"):
+        model.set_predict_request(quality=True)

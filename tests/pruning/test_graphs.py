@@ -112,3 +112,25 @@ def test_skl2onnx_files_bring_their_scalers_and_classes(labels, zipmap, tmp_path
     assert "6 of 6 features and 4 + 3 hidden units" in capsys.readouterr().out
     assert main(["sweep", path, table, "--target", "y", "--ratios", "0,0:0.5:0.5"]) == 0
     assert f"1.0000    {source.score(X, y):.4f}" in capsys.readouterr().out
+
+
+def test_layers_that_do_not_fit_or_that_mix_the_rows_are_refused():
+    with pytest.raises(ValueError, match="5 inputs follows one of 4 outputs"):
+        edgecore.prune(nn.Sequential(nn.Linear(6, 4), nn.ReLU(), nn.Linear(5, 2)), 0)
+    with pytest.raises(ValueError, match="start_dim=0"):
+        edgecore.prune(nn.Sequential(nn.Flatten(0), nn.Linear(6, 4)), 0)
+
+
+def test_a_graph_may_reshape_its_rows_and_transpose_its_constants():
+    parser = pytest.importorskip("onnx.parser")
+    text = """<ir_version: 8, opset_import: ["": 17]> g (float[N, 3] x) => (float[N, 2] scores) {
+        shape = Constant <value = int64[2] {-1, WIDTH}> ()
+        stored = Constant <value = float[2, 3] {1, 2, 3, 4, 5, 6}> ()
+        W = Transpose(stored)
+        rows = Reshape(x, shape)
+        scores = MatMul(rows, W)
+    }"""
+    model = edgecore.prune(parser.parse_model(text.replace("WIDTH", "3")), 0)
+    assert model.coef_.tolist() == [[1, 2, 3], [4, 5, 6]]
+    with pytest.raises(ValueError, match="reshaped to 6 before 3 inputs"):
+        edgecore.prune(parser.parse_model(text.replace("WIDTH", "6")), 0)

@@ -39,3 +39,10 @@ def test_a_frame_of_weights_finds_its_columns_by_name_in_one_call_too():
     weights, rows = pd.DataFrame(W, list("abcd")), [{"c": 1, "a": 0}, {"c": 0, "a": 1}]
     for X in rows, pd.DataFrame(rows).assign(d=0, b=0):
         assert edgecore.prune_predict(X, weights, 0.5).tolist() == [1, 0]
+
+
+def test_a_ratio_that_is_text_and_too_few_names_are_refused():
+    with pytest.raises(TypeError, match="ratio must be a number, not 'half'"):
+        edgecore.prune(W, "half")
+    with pytest.raises(ValueError, match="feature_names has 2 names for 4 features"):
+        edgecore.prune(W, 0.5, feature_names=["a", "b"], calibration=np.eye(4))
