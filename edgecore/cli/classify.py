@@ -47,11 +47,13 @@ def sweep(args: Namespace) -> None:
     names, X, y = _load(args.table, reading, weights)
     calibration = None
     if args.calibration:
+        from edgecore.tables.opening import format_of  # `prune` may do without pyarrow
+
         # The second table needs no labels, and its columns may be in another order.
         same = replace(reading, features=tuple(names or reading.features), target=())
         if args.calibration != args.table and reading.footer > 0:
             same = replace(same, footer=-1)  # a footer belongs to one file
-        if names and args.calibration.lower().endswith(".npy"):  # which has no names to match
+        if names and format_of(args.calibration) == "npy":  # which has no names to match
             same = replace(same, features=(), ignore=(), coded=(), log=replace(same.log, valid=()))
         _, calibration, _ = _load(args.calibration, same, weights, spare=reading.target)
     options = {"calibration": calibration, "ratios": args.ratios, "groups": args.groups}

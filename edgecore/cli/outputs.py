@@ -17,7 +17,8 @@ _SUFFIXES = {
     "CSV file": (".csv",),
     "C header": (".h", ".hpp", ".c"),
     "plot": (".png", ".svg", ".pdf"),
-    "input": (".tsv", ".gz", ".parquet", ".pq", ".npy", ".safetensors", ".xlsx", ".jsonl"),
+    "table": (".tsv", ".gz", ".parquet", ".pq", ".xlsx", ".jsonl"),
+    "weights": (".npy", ".safetensors", ".onnx"),
 }
 
 Save = Callable[[Model, str], None]  # saves a model, and prints a report

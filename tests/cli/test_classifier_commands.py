@@ -228,3 +228,17 @@ def test_sweep_takes_the_footer_off_its_table_alone(shell):
     Path("held.csv").write_text(Path("data.csv").read_text() + "\nend of the log\n")
     command = "sweep w.npz {} --target label --calibration data.csv --ratios 0.5"
     assert shell(command.format("held.csv --footer 1")) == shell(command.format("data.csv"))
+
+
+@pytest.mark.usefixtures("weights")
+def test_sweep_knows_calibration_rows_in_npy_by_their_content(shell):
+    with open("typical.dat", "wb") as file:
+        np.save(file, X)
+    command = "sweep w.npz data.csv --target label --ratios 0.5 --calibration"
+    assert shell(f"{command} typical.dat") == shell(f"{command} data.csv")
+
+
+@pytest.mark.usefixtures("weights")
+def test_a_model_does_not_take_the_place_of_an_onnx_file(shell):
+    Path("net.onnx").write_bytes(b"a graph")
+    assert "net.onnx is no name for a model" in shell.fails("prune w.npz --ratio 0 -o net.onnx")
