@@ -113,9 +113,10 @@ def _ranges(layers: Sequence[Layer], blocks: Iterable[Floats]) -> list[tuple[Flo
     """Return the means of each layer's inputs, and how far from the count 0 they go."""
     sizes = []
     seen: list[list[Any]] = [[] for _ in layers]
+    no_scores = [*layers[:-1], (layers[-1][0][:, :0], 0.0)]  # many classes would fill the memory
     for rows in blocks:
         sizes.append(len(rows))
-        for parts, values in zip(seen, activations(layers, rows), strict=False):
+        for parts, values in zip(seen, activations(no_scores, rows), strict=False):
             parts.append((values.mean(axis=0), values.min(axis=0), values.max(axis=0)))
     ranges = []
     for depth, parts in enumerate(seen):
