@@ -32,7 +32,8 @@ KERNELS = (
     "_prune",
     "_gd",
     *(f"training._{n}" for n in ("scoring", "state", "stream")),
-    *(f"kernels._{n}" for n in ("linear", "model", "network", "scheduler", "summary", "target")),
+    *(f"kernels._{n}" for n in ("linear", "model", "network", "scheduler", "summary")),
+    "kernels.cpu",
 )
 DIRECTIVES = {
     "language_level": 3,

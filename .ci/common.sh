@@ -8,6 +8,7 @@ trap 'rm -rf "$WORK"' EXIT
 declare -A DEBIAN=([aarch64]=arm64 [x86_64]=amd64)
 other=$([ "$(uname -m)" = x86_64 ] && echo aarch64 || echo x86-64)
 EMULATION=(qemu-user python3-venv python3-dev "gcc-$other-linux-gnu" "libc6-dev-${DEBIAN[${other/-/_}]}-cross")
+BOARDS=(gcc-arm-none-eabi libnewlib-arm-none-eabi gcc-avr avr-libc simavr qemu-system-arm)
 
 step() { printf '\n=== %s (after %d s)\n' "$*" "$SECONDS"; }
 

@@ -271,8 +271,8 @@ def run_methods(case: Case, threads: int, rounds: int) -> Iterator[Result]:
     limit = limits.classifying(X, kept, case.c, threads)
     make = partial(Labeller, W, kept, kept, case.d, None, ties.winner)
     for interface, by in {
-        "predict": lambda screen: partial(make(sys.maxsize, screen).label, X, None, None),
-        "one-shot": lambda screen: lambda: make(case.n, screen).label(X, None, None),
+        "predict": lambda screen: partial(make(sys.maxsize, None, screen).label, X),
+        "one-shot": lambda screen: lambda: make(case.n, None, screen).label(X),
     }.items():
         forced = {screen: by(screen) for screen in screen_names()}
         yield race(f"{case}, {interface}", by(None), forced, limit, rounds, goal=1 / 1.1)

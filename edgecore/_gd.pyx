@@ -27,11 +27,11 @@ from edgecore.kernels._summary cimport (
     CORRELATION, DEPTH, MEAN, MEAN_REST, STD, Summary, is_wide, join_mean, merge, new_zeros,
     reciprocal, require_room, stride_for, zeroed,
 )
-from edgecore.kernels._target cimport current_tiles
 from edgecore.kernels._types cimport (
     FLOAT64, FOREIGN, UINT8, Ahead, Block, Descent, Matrix, Picks, Tiles, index, listed, matrix_at,
     part, round_up, rows_ahead, some_rows, span, transposed,
 )
+from edgecore.kernels.cpu cimport current_tiles
 
 
 from edgecore.inputs.weights import refuse_rows
@@ -570,7 +570,7 @@ cdef class System:
         cdef index j, t, d = self.summary.n_features
         cdef const double* std = &self.summary.cells[STD, 0]
         cdef Linear model = Linear.__new__(Linear)
-        model.reserve(d, d, self.vectors.shape[1])
+        model.reserve(None, d, None, self.vectors.shape[1])
         for t in range(self.vectors.shape[1]):
             line = model.weights + t * model.depth
             if self.summary.parts is None:
@@ -648,7 +648,7 @@ cdef Linear through_means(Summary summary, Linear model):
 cpdef Linear predictor_of(Summary summary, weights):
     """Return the model with a line of `weights` for each target, or None if it is not finite."""
     cdef Linear model = Linear.__new__(Linear)
-    model.reserve(summary.n_features, summary.n_features, summary.n_targets)
+    model.reserve(None, summary.n_features, None, summary.n_targets)
     model.parameters()[0][:] = weights
     return through_means(summary, model)
 

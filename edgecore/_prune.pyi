@@ -4,9 +4,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from edgecore.inputs.columns import Columns
+from edgecore.inputs.columns import Columns, Names
 from edgecore.kernels._linear import Linear
-from edgecore.kernels._model import Finder, Model
+from edgecore.kernels._model import Model
 
 _Indices = NDArray[np.intp]
 
@@ -28,13 +28,12 @@ class Labeller(Model):
         bias: NDArray[np.float64] | None,
         rule: Callable[[list[float], list[float]], int],
         planned_rows: int,
+        names: Names | None = None,
         screen: str | None = None,
     ) -> None: ...
     def winners(self) -> list[str]: ...
-    def label(self, X: object, columns: object, find: Finder) -> _Indices: ...
 
 class Predicting:
     _labeller: Model
     _classes: NDArray[Any] | None
-    _find: Finder
     def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[Any]: ...

@@ -27,16 +27,13 @@ from edgecore.kernels._race cimport HEATS, Race, end_heat, entrant, next_heat
 from edgecore.kernels._recheck cimport NOT_FINITE, Recheck, decide, lossless_dot
 from edgecore.kernels._scheduler cimport LOOK_COST, Call, Piece, check_in, run
 from edgecore.kernels._system cimport FloatMode, atomic_read, restore_floats, use_default_floats
-from edgecore.kernels._target cimport current_tiles
 from edgecore.kernels._types cimport (
-    BLOCK, FLOAT32, FLOAT64, MOST_SCREENS, NEVER, PAD, PER_NANOSECOND, UINT8, Batch, Cost, Matrix,
-    Room, Screen, Screening, Source, Tiles, Windows, floats_matrix, index, item_size, listed,
+    BLOCK, FLOAT32, FLOAT64, MOST_SCREENS, NEVER, PAD, PER_NANOSECOND, Batch, Cost, Matrix, Room,
+    Screen, Screening, Source, Tiles, Windows, floats_matrix, index, item_size, listed,
     matrix_at, round_up, row_at, some_rows, span, transposed,
 )
 from edgecore.kernels._windows cimport can_read, plan_windows, windows_size
-
-
-from edgecore.kernels._model import BadRow
+from edgecore.kernels.cpu cimport current_tiles
 
 cnp.import_array()
 
@@ -186,7 +183,7 @@ cdef class Labeller(Model):
     cdef readonly Linear linear
     cdef readonly index handovers
     cdef Source model
-    cdef object W, rows, kept, bias, rule  # what `model` points into, and the tie rule
+    cdef object W, rows, bias, rule  # what `model` points into, and the tie rule
     cdef index k, c, planned_rows
     cdef int forced
     cdef Cost costs[MOST_SCREENS]
@@ -200,14 +197,13 @@ cdef class Labeller(Model):
 
     def __cinit__(
         self, W, cnp.ndarray rows, cnp.ndarray kept, index n_columns, bias, rule,
-        index planned_rows, screen=None,
+        index planned_rows, names=None, screen=None,
     ):
-        self.tiles, self.n_columns, self.rule = current_tiles(), n_columns, rule
         self.k, self.c = cnp.PyArray_DIM(kept, 0), cnp.PyArray_DIM(W, 1)
+        self.open(kept, n_columns, names, self.c)
         if bias is None:
             bias = NO_BIAS if self.c <= cnp.PyArray_DIM(NO_BIAS, 0) else zeros(self.c)
-        self.W, self.rows, self.kept, self.bias = W, rows, kept, bias
-        self.own_columns = listed(<index*>cnp.PyArray_DATA(kept), self.k)
+        self.W, self.rows, self.bias, self.rule = W, rows, bias, rule
         self.model = Source(
             self.tiles, view(W), listed(<index*>cnp.PyArray_DATA(rows), self.k),
             <const double*>cnp.PyArray_DATA(bias), self.own_columns, n_columns,
@@ -234,19 +230,12 @@ cdef class Labeller(Model):
                 free(self.screenings[i].memory)
         free(self.windows_memory)
 
-    cpdef label(self, X, columns, find):
-        """Return the index of each row's class, or raise `BadRow`."""
-        cdef Call call
-        resolved = self.resolve(&call, X, columns, find, "X", UINT8)
-        labels = new_vector(call.X.rows, cnp.NPY_INTP)
-        self.arrange(&call)
+    cdef index label_call(self, Call* call, index* labels) except -2:
+        self.arrange(call)
         cdef Task task = self.last_task
-        task.labels = <index*>cnp.PyArray_DATA(labels)
+        task.labels = labels
         cdef double cost = call.X.rows * self.costs[task.screen].row / PER_NANOSECOND
-        bad_row = run(&call, label_piece, &task, cost)
-        if bad_row >= 0:
-            raise BadRow(bad_row, resolved[0] if resolved else None)
-        return labels
+        return run(call, label_piece, &task, cost)
 
     def winners(self):
         """Return the name of the screen that won each finished race."""
@@ -457,7 +446,7 @@ cdef class Labeller(Model):
             lines = floats_matrix(cells, self.c, self.k, depth)
             self.tiles.gather_f32(&self.model.W, self.model.rows, span(0, self.c), cells, depth)
         else:
-            copy = self.linear = pack(&self.model, self.kept)
+            copy = self.linear = pack(&self.model, self)
             lines = matrix_at(self.linear.weights, self.c, self.k, self.linear.depth)
         self.W, self.model.W, self.model.rows = copy, transposed(lines), span(0, self.k)
         return 0
@@ -471,15 +460,12 @@ cdef class Predicting:
     """The base of `PrunedClassifier`: a Python frame would add half to the time for one row."""
 
     cdef public Model _labeller
-    cdef public object _classes, _find
+    cdef public object _classes
 
     def predict(self, X, *, columns=None):
         """Return each row's label: the first of the `classes_` with the highest score."""
         cdef Model labeller = self._labeller
         if labeller is None:
             raise ValueError("this classifier has no weights; `prune` and `load` make one that has")
-        try:
-            labels = labeller.label(X, columns, self._find)
-        except BadRow as bad:
-            raise self._not_finite(self._find, X, *bad.args) from None
+        labels = labeller.label(X, columns)
         return labels if self._classes is None else self._classes.take(labels)

@@ -6,30 +6,13 @@ import copyreg
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from edgecore._prune import Labeller, Predicting, is_contiguous_floats
-from edgecore.inputs.arrays import (
-    NotFiniteError,
-    as_matrix,
-    as_numbers,
-    as_weights,
-    require_finite,
-)
-from edgecore.inputs.columns import (
-    Columns,
-    Found,
-    Names,
-    find,
-    labels_of,
-    names_of,
-    row_names,
-    unique_names,
-)
-from edgecore.kernels._model import BadRow
+from edgecore.inputs.arrays import as_matrix, as_numbers, frozen, require_finite
+from edgecore.inputs.columns import Columns, Names, labels_of, names_of, row_names, unique_names
 from edgecore.kernels._network import Network
 from edgecore.kernels._scheduler import default_floats
 from edgecore.pruning import ties
@@ -40,7 +23,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from edgecore.kernels._linear import Linear
-    from edgecore.kernels._model import Finder
 
     Layer = tuple[NDArray[np.float64], NDArray[np.float64]]
 
@@ -62,7 +44,7 @@ def prune_predict(
         the same weights, `prune` them once.
     """
     names = None if type(W) is np.ndarray else row_names(W)
-    W, bias = as_weights(W, bias)
+    W, bias = ties.as_weights(W, bias)
     d, labels = len(W), None
     if (type(X) is not np.ndarray or X.ndim != 2) and (
         labels := names_of(X) if names else labels_of(X)
@@ -75,37 +57,13 @@ def prune_predict(
             f"X has {width} columns but W has {d} rows; X is {(n, width)} and W is {W.shape}{hint}"
         )
     kept = ties.select_rows(W, ratio)
-    finder = MethodType(_find, (kept, d, names))  # a third of the time of a closure or a partial
-    try:
-        return Labeller(W, kept, kept, d, bias, ties.winner, n).label(X, None, finder)
-    except BadRow as bad:
-        raise _not_finite(finder, X, *bad.args) from None
-
-
-def _find(model: tuple[Any, int, Names | None], X: object, columns: Any, name: str) -> Found:
-    return find(X, *model, columns, name)
-
-
-def _not_finite(finder: Finder, X: object, row: int, columns: object) -> NotFiniteError:
-    """Return the error for a row that a kernel refused: a bad value, or else an overflow."""
-    try:
-        finder(X, columns, "X").require_finite("X", np.array([row]))
-    except NotFiniteError as error:
-        return error
-    return NotFiniteError(
-        f"a score of row {row} of X overflows float64; scale X or W down", "X", row
-    )
-
-
-def _frozen(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
-    return array
+    return Labeller(W, kept, kept, d, bias, ties.winner, n, names).label(X)
 
 
 def _vector(value: NDArray[Any], length: int, name: str, per: str) -> NDArray[Any]:
     if value.shape != (length,):
         raise ValueError(f"{name} is {value.shape}, but it needs one entry per {per}: ({length},)")
-    return _frozen(value)
+    return frozen(value)
 
 
 def _own_layers(layers: Iterable[tuple[ArrayLike, ArrayLike]], outputs: int) -> tuple[Layer, ...]:
@@ -113,7 +71,7 @@ def _own_layers(layers: Iterable[tuple[ArrayLike, ArrayLike]], outputs: int) -> 
     own: list[Layer] = []
     for number, (weights, bias) in reversed(list(enumerate(layers))):
         names = f"the weights of layer {number}", f"the bias of layer {number}"
-        W = _frozen(as_matrix(weights, names[0]).astype(np.float64, order="F"))
+        W = frozen(as_matrix(weights, names[0]).astype(np.float64, order="F"))
         if W.shape[1] != outputs:
             raise ValueError(f"{names[0]} are {W.shape}, but the next layer takes {outputs} inputs")
         offsets = _vector(as_numbers(bias, names[1]).astype(np.float64), outputs, names[1], "unit")
@@ -150,7 +108,6 @@ class PrunedClassifier(Predicting):
     """
 
     __slots__ = ("__weakref__", "_hidden", "_kept", "_means", "_names", "_probabilities", "_scorer")
-    _not_finite = staticmethod(_not_finite)
 
     @default_floats
     def __init__(
@@ -186,18 +143,17 @@ class PrunedClassifier(Predicting):
             require_finite(self._means, "means")
         self._probabilities = probabilities
         require_finite(weights, "weights")
-        self._find = MethodType(_find, (self._kept, n_features, self._names))
         self._scorer: Linear | Network
         if self._hidden:
             last = _own_layers([(weights, np.zeros(c) if bias is None else bias)], c)
             layers = self._hidden + last
             self._labeller = self._scorer = Network(
-                layers, self._kept, n_features, self._means, ties.winner
+                layers, self._kept, n_features, self._names, self._means, ties.winner
             )
         else:
             W = weights if is_contiguous_floats(weights) else weights.astype(np.float64)
             self._labeller = labeller = Labeller(
-                W, np.arange(k), self._kept, n_features, bias, ties.winner, sys.maxsize
+                W, np.arange(k), self._kept, n_features, bias, ties.winner, sys.maxsize, self._names
             )
             self._scorer = labeller.linear
 
@@ -205,10 +161,7 @@ class PrunedClassifier(Predicting):
         self, X: ArrayLike, *, columns: Columns | None = None
     ) -> NDArray[np.float64]:
         """Return the scores, one row per sample and one column per class."""
-        try:
-            return self._scorer.apply(X, columns, self._find, "X")
-        except BadRow as bad:
-            raise _not_finite(self._find, X, *bad.args) from None
+        return self._scorer.apply(X, columns, "X")
 
     def predict_proba(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[np.float64]:
         """Return the softmax of the scores, one row per sample and one column per class."""
@@ -217,10 +170,7 @@ class PrunedClassifier(Predicting):
                 "this model's scores are not log-probabilities, so their softmax would not be "
                 "its probabilities; use predict or decision_function"
             )
-        try:
-            return self._scorer.apply(X, columns, self._find, "X", softmax=True)
-        except BadRow as bad:
-            raise _not_finite(self._find, X, *bad.args) from None
+        return self._scorer.apply(X, columns, "X", softmax=True)
 
     @property
     def kept_(self) -> NDArray[np.intp]:
@@ -235,7 +185,7 @@ class PrunedClassifier(Predicting):
     @property
     def weights_(self) -> NDArray[np.float64]:
         """The kept rows of `W`, features × classes; of a network, those of its last layer."""
-        return _frozen(self._scorer.parameters()[0].T.copy())
+        return frozen(self._scorer.parameters()[0].T.copy())
 
     @property
     def coef_(self) -> NDArray[np.float64]:
@@ -245,18 +195,18 @@ class PrunedClassifier(Predicting):
         weights = self._scorer.parameters()[0]
         coef = np.zeros((len(weights), self.n_features_in_))
         coef[:, self._kept] = weights
-        return _frozen(coef)
+        return frozen(coef)
 
     @property
     def intercept_(self) -> NDArray[np.float64]:
         """The bias of each class."""
-        return _frozen(self._scorer.parameters()[2].copy())
+        return frozen(self._scorer.parameters()[2].copy())
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The label of each class; by default its index."""
         if self._classes is None:
-            return _frozen(np.arange(self._scorer.n_outputs))
+            return frozen(np.arange(self._scorer.n_outputs))
         return self._classes
 
     @property
@@ -306,7 +256,7 @@ class PrunedClassifier(Predicting):
 
         typical = None
         if calibration is not None:
-            found = self._find(calibration, columns, "calibration")
+            found = self._scorer.find(calibration, columns, "calibration")
             found.require_finite("calibration", np.arange(len(found.matrix)))
             rows = found.matrix[:, found.picks]
             position = {label: j for j, label in enumerate(self.classes_.tolist())}

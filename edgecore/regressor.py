@@ -185,7 +185,7 @@ class MomentumRegressor(Routing):
         settings = (self.learning_rate, self.momentum, self.l2, self.n_iter)
         if not return_std:
             return state.predict(settings, X, columns, "X")
-        found = state.find(X, columns, "X")
+        found = state.predictor(settings).find(X, columns, "X")
         predictions = state.predict(settings, found, None, "X")
         errors = self._errors(state).of_observations(found)
         return predictions, errors.reshape(predictions.shape)
@@ -471,7 +471,7 @@ class MomentumRegressor(Routing):
         spread = Spread(means, deviations, rows.count if rows.weight == rows.count else None)
         typical = None
         if calibration is not None:
-            found = state.find(calibration, columns, "calibration")
+            found = state.predictor(self._settings()).find(calibration, columns, "calibration")
             found.require_finite("calibration", np.arange(len(found.matrix)))
             typical = found.matrix[:, found.picks]
         names = state.names, state.target_names

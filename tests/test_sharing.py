@@ -77,8 +77,8 @@ def test_an_error_in_a_helper_reaches_the_caller_and_spares_the_next_call():
     labeller, X = Labeller(W, every, every, 500, None, rule, sys.maxsize), np.ones((4000, 500))
     time.sleep(0.1)  # a helper that is just leaving would miss the call
     with pytest.raises(ZeroDivisionError):
-        labeller.label(X, None, None)
-    assert labeller.label(X, None, None).all()
+        labeller.label(X)
+    assert labeller.label(X).all()
 
 
 def test_ctrl_c_stops_one_piece_that_is_all_ties():
@@ -89,7 +89,7 @@ def test_ctrl_c_stops_one_piece_that_is_all_ties():
         model.predict(X[:1])
         signal.setitimer(signal.ITIMER_REAL, 0.01)
         with pytest.raises(KeyboardInterrupt):
-            model._labeller.label(X, None, None)  # no Python frame, which would see it
+            model._labeller.label(X)  # no Python frame, which would see it
     finally:
         signal.signal(signal.SIGALRM, before)
 

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgecore._prune import is_contiguous_floats
 from edgecore.inputs.frames import as_frame
 from edgecore.inputs.numbers import is_plain, numbers_in
-from edgecore.inputs.rows import require_same_index
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -33,6 +31,12 @@ def not_finite(
     place += "" if label is None else f" ({label!r})"
     what = "NaN" if value != value else "inf" if value > 0 else "-inf"
     return NotFiniteError(f"{name} has {what} at {place}; it must be finite", name, row, column)
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """Make an array read-only, and return it."""
+    array.flags.writeable = False
+    return array
 
 
 def as_slice(picks: NDArray[np.intp]) -> slice | NDArray[np.intp]:
@@ -64,25 +68,6 @@ def as_matrix(value: object, name: str, width_if_empty: int = 0) -> NDArray[Any]
             + (hint if array.ndim == 1 else "")
         )
     return array
-
-
-def as_weights(W: Any, bias: object) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
-    """Return `W` as a contiguous float matrix, and `bias` as a finite float64 vector or None."""
-    if not is_contiguous_floats(W):
-        if bias is not None and hasattr(W, "iloc"):
-            require_same_index(**{"W.T": W.T, "bias": bias})
-        W = as_matrix(W, "W")
-        if not W.size:
-            raise ValueError(f"W is {W.shape}, but it needs at least one feature and one class")
-        W = W if is_contiguous_floats(W) else W.astype(np.float64, order="C")
-    if bias is None:
-        return W, None
-    bias = as_numbers(bias, "bias").astype(np.float64, order="C")
-    if bias.shape != W.shape[1:]:
-        hint = "; W has one column per class, so pass W.T" if bias.shape == W.shape[:1] else ""
-        raise ValueError(f"bias is {bias.shape} but W is {W.shape}{hint}")
-    require_finite(bias, "bias")
-    return W, bias
 
 
 def require_finite(array: NDArray[Any], name: str) -> None:

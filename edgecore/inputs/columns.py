@@ -5,11 +5,12 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from edgecore.inputs.arrays import as_matrix, not_finite
+from edgecore.inputs.arrays import as_matrix, frozen, not_finite
 from edgecore.inputs.arrays import as_slice as as_slice
 from edgecore.inputs.frames import as_frame
 from edgecore.inputs.numbers import is_plain, numbers_in
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
 Names = tuple[str, ...]
 Columns = Iterable[str] | Iterable[int]
 
-# A device passes the same columns with every reading, so the last few matches are remembered.
-# They are compared, not hashed, which costs next to nothing for the same objects.
-_REMEMBERED = 16
-_recent: list[tuple[tuple[Any, ...], NDArray[np.intp]]] = []
-
 
 class Found(NamedTuple):
     """The caller's data as a matrix, and where the wanted columns are."""
@@ -34,7 +30,7 @@ class Found(NamedTuple):
     positions: NDArray[np.intp]  # in the caller's data, which may have more columns
     labels: Sequence[Any] | None  # of the caller's columns
 
-    def require_finite(self, name: str, rows: NDArray[np.intp]) -> None:
+    def require_finite(self, name: str, rows: Any) -> None:
         """Raise `NotFiniteError` for the first NaN or infinity in a wanted column of `rows`."""
         values = self.matrix[np.ix_(rows, self.picks)]
         for row, pick in np.argwhere(~np.isfinite(values))[:1]:
@@ -80,14 +76,15 @@ def as_list(columns: Columns) -> list[Any]:
 
 def find(
     X: object,
-    needed: NDArray[np.intp],
+    needed: NDArray[np.intp] | None,
     n_features: int,
     names: Names | None,
     columns: Columns | None = None,
     name: str = "X",
 ) -> Found:
-    """Find the `needed` ones of a model's `n_features` features, which may have `names`."""
-    listed = columns if columns is None or type(columns) is list else as_list(columns)
+    """Find the `needed` ones, or all, of a model's `n_features`, which may have `names`."""
+    needed = _every(n_features) if needed is None else needed
+    listed = None if columns is None else tuple(as_list(columns))
     width = n_features if listed is None else len(listed)
     plain = is_plain(X)
     frame = None if plain else as_frame(X, name)
@@ -98,27 +95,28 @@ def find(
             _require_width(matrix.shape, width, len(needed), listed, name)
         if listed is None:
             return Found(matrix, needed, needed, None)
-        positions = _match(None, listed, needed, names, name)
-        return Found(matrix, positions, positions, listed if _are_names(listed) else None)
+        positions = _match(None, listed, needed.tobytes(), names, name)
+        named = listed and isinstance(listed[0], str)
+        return Found(matrix, positions, positions, listed if named else None)
 
-    labels: list[str] | None = frame.labels
+    labels: Names | None = tuple(frame.labels)
     if frame.numbered and not (listed is None and names and set(names) <= set(frame.labels)):
         labels = None
     if listed is not None or labels is None or names is None:
         _require_width((len(frame.data), len(frame.labels)), width, len(needed), listed, name)
-    positions = _match(labels, listed, needed, names, name)
+    positions = _match(labels, listed, needed.tobytes(), names, name)
     matrix, picks = frame.read(positions)
     return Found(matrix, picks, positions, labels)
 
 
 def select(X: object, names: Sequence[str], name: str = "X") -> NDArray[Any]:
     """Return the named columns of a data frame, in that order."""
-    found = find(X, np.arange(len(names)), len(names), tuple(names), None, name)
+    found = find(X, None, len(names), tuple(names), None, name)
     return found.matrix[:, as_slice(found.picks)]
 
 
 def _require_width(
-    shape: tuple[int, ...], expected: int, n_needed: int, listed: list[Any] | None, name: str
+    shape: tuple[int, ...], expected: int, n_needed: int, listed: object, name: str
 ) -> None:
     n, width = shape
     if width == expected:
@@ -134,47 +132,38 @@ def _require_width(
     )
 
 
-def _are_names(listed: list[Any]) -> bool:
-    return bool(listed) and isinstance(listed[0], str)
+@lru_cache(16)
+def _every(d: int) -> NDArray[np.intp]:
+    """Return the indices of `d` features, which take a tenth of a one-row prediction to make."""
+    return frozen(np.arange(d))
 
 
+@lru_cache(16)  # a device passes the same columns with every reading
 def _match(
-    labels: list[str] | None,
-    listed: list[Any] | None,
-    needed: NDArray[np.intp],
-    names: Names | None,
-    name: str,
+    labels: Names | None, listed: tuple[Any, ...] | None, key: bytes, names: Names | None, name: str
 ) -> NDArray[np.intp]:
-    """Return where the needed features are, given a frame's `labels`, `columns=`, or both."""
-    key = (names, needed.tobytes(), listed, labels)
-    for known, positions in _recent:
-        if known == key:
-            return positions
+    """Return where the features in `key` are, given a frame's `labels`, `columns=`, or both."""
+    needed = np.frombuffer(key, np.intp)
     if listed is not None:
-        positions = _by_columns(labels, listed, needed.tolist(), names, name)
-    elif labels is not None and names is not None:
-        positions = _positions(labels, [names[i] for i in needed.tolist()], name)
-    else:
-        positions = needed.copy()
-        counting = [str(i) for i in range(len(labels or ()))]
-        if labels and labels != counting and set(labels) == set(counting):
-            raise ValueError(
-                f"{name} has the columns 0 to {len(labels) - 1} in another order, and the model "
-                f"has no names; sort them, or pass {name}.to_numpy() to keep their order"
-            )
-    positions.flags.writeable = False
-    key = (*key[:2], listed and listed.copy(), labels and labels.copy())
-    _recent[:] = [(key, positions), *_recent[: _REMEMBERED - 1]]
-    return positions
+        return frozen(_by_columns(labels, listed, needed.tolist(), names, name))
+    if labels is not None and names is not None:
+        return frozen(_positions(labels, [names[i] for i in needed.tolist()], name))
+    counting = tuple(map(str, range(len(labels or ()))))
+    if labels and labels != counting and set(labels) == set(counting):
+        raise ValueError(
+            f"{name} has the columns 0 to {len(labels) - 1} in another order, and the model "
+            f"has no names; sort them, or pass {name}.to_numpy() to keep their order"
+        )
+    return needed
 
 
 def _by_columns(
-    labels: list[str] | None, listed: list[Any], needed: list[int], names: Names | None, name: str
+    labels: Names | None, listed: Sequence[Any], needed: list[int], names: Names | None, name: str
 ) -> NDArray[np.intp]:
     if any(isinstance(column, str) for column in listed):
         if names is None:
             raise ValueError("this model has no column names, so columns must list feature indices")
-        texts = list(map(str, listed))
+        texts = tuple(map(str, listed))
         if labels in (None, texts):
             return _positions(texts, [names[i] for i in needed], name)
     elif any(isinstance(column, bool) for column in listed):

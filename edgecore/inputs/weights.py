@@ -37,7 +37,7 @@ def row_weights(quality: Vector, weights: Vector, rows: range) -> NDArray[np.flo
 def refuse_rows(X: Any, y: NDArray[Any], quality: Vector, weights: Vector, rows: range) -> NoReturn:
     """Say what is wrong with those rows of an array or a `Found`, which a kernel has refused."""
     valid = rows.start + np.flatnonzero(row_weights(quality, weights, rows))
-    found = X if isinstance(X, Found) else find(X, np.arange(X.shape[1]), X.shape[1], None)
+    found = X if isinstance(X, Found) else find(X, None, X.shape[1], None)
     found.require_finite("X", valid)
     for row, *column in np.argwhere(~np.isfinite(y[valid]))[:1].tolist():
         raise not_finite("y", y[(valid[row], *column)], int(valid[row]), *column)

@@ -1,21 +1,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecore.kernels._model import Finder, Model
+from edgecore.kernels._model import Model
 
 _Floats = NDArray[np.float64]
 
 LAYOUTS: tuple[str, ...]
 
 class Linear(Model):
-    n_inputs: int
-    n_outputs: int
     layout: str | None
     def apply(
         self,
         X: object,
         columns: object,
-        find: Finder,
         name: str,
         flat: bool = False,
         softmax: bool = False,

@@ -1,4 +1,4 @@
-"""(X[:, inputs] - origin) @ weights + bias in float64: class scores and predictions alike."""
+"""(X[:, kept] - origin) @ weights + bias in float64: class scores and predictions alike."""
 
 cimport numpy as cnp
 
@@ -12,7 +12,6 @@ from edgecore.kernels._memory cimport Scratch, allocate, carve, close_scratch, o
 from edgecore.kernels._model cimport Model
 from edgecore.kernels._scheduler cimport SHARE_COST, Call, Piece, run
 from edgecore.kernels._system cimport FloatMode, restore_floats, use_default_floats
-from edgecore.kernels._target cimport current_tiles
 from edgecore.kernels._types cimport (
     BLOCK, FLOAT32, GROUPS, NEVER, PAD, PER_NANOSECOND, Matrix, Picks, Scorer, Scoring, Source,
     Tiles, Windows, index, item_size, matrix_at, round_up, some_rows, span,
@@ -21,9 +20,6 @@ from edgecore.kernels._windows cimport (
     can_read, lane_of, most_windows, plan_windows, suits_wide, window_cost, windows_over,
     windows_size,
 )
-
-
-from edgecore.kernels._model import BadRow
 
 cnp.import_array()
 
@@ -65,14 +61,13 @@ cdef class Linear(Model):
         free(self.windows_memory)
         free(self.turned_memory)
 
-    cdef int reserve(self, index n_columns, index n_inputs, index n_outputs) except -1:
+    cdef int reserve(self, kept, index n_columns, names, index n_outputs) except -1:
         """Allocate, with zeros everywhere but in the weights themselves."""
-        cdef index j, depth = round_up(max(n_inputs, 1), 8), lines = round_up(n_outputs, 2)
+        self.open(kept, n_columns, names, n_outputs)
+        cdef index depth = round_up(max(self.own_columns.count, 1), 8)
+        cdef index j, lines = round_up(n_outputs, 2)
         cdef index rest = (lines - n_outputs + 1) * depth + round_up(n_outputs, 8)
-        self.tiles = current_tiles()
-        self.n_columns, self.n_inputs, self.n_outputs = n_columns, n_inputs, n_outputs
-        self.depth, self.own_columns = depth, span(0, n_inputs)
-        self.memory = allocate(8 * (n_outputs * depth + rest))
+        self.depth, self.memory = depth, allocate(8 * (n_outputs * depth + rest))
         self.weights = <double*>on_line(self.memory)
         self.origin = self.weights + lines * depth
         self.bias = self.origin + depth
@@ -91,14 +86,11 @@ cdef class Linear(Model):
         self.safe_size = 1e307 / (1 + weights) if biases < 1e307 else 1e290 / (1 + weights)
         return weights < INFINITY and biases < INFINITY
 
-    cpdef apply(self, X, columns, find, name, bint flat=False, bint softmax=False, used=None):
-        """Return the outputs or their softmax, or raise `BadRow`.
-
-        Given the contiguous flags `used`, only those rows must be finite.
-        """
+    cpdef apply(self, X, columns, name, bint flat=False, bint softmax=False, used=None):
+        """Return the outputs or their softmax. Only the rows flagged as `used` must be finite."""
         cdef Call call
         cdef Task task
-        resolved = self.resolve(&call, X, columns, find, name, FLOAT32)
+        resolved = self.resolve(&call, X, columns, name, FLOAT32)
         cdef cnp.npy_intp[2] shape = [call.X.rows, self.n_outputs]
         out = cnp.PyArray_SimpleNew(1 if flat else 2, shape, cnp.NPY_DOUBLE)
         task.model, task.out = <PyObject*>self, <double*>cnp.PyArray_DATA(out)
@@ -108,9 +100,8 @@ cdef class Linear(Model):
             if cost > SHARE_COST:  # the rows are too few to share
                 call.by_rows, call.count = False, self.n_outputs
         task.softmax = softmax and call.by_rows
-        cdef index bad_row = run(&call, score_piece, &task, cost)
-        if bad_row >= 0:
-            raise BadRow(bad_row, resolved[0] if resolved else None)
+        if (bad_row := run(&call, score_piece, &task, cost)) >= 0:
+            self.refuse(bad_row, X, resolved, name)
         cdef FloatMode mode
         if softmax and not task.softmax:
             use_default_floats(&mode)
@@ -121,18 +112,17 @@ cdef class Linear(Model):
     def parameters(self):
         """Return views of the weights (outputs × inputs), the origin and the biases."""
         return (
-            matrix_over(self.weights, self.n_outputs, self.depth, self)[:, :self.n_inputs],
-            matrix_over(self.origin, 1, self.n_inputs, self)[0],
+            matrix_over(self.weights, self.n_outputs, self.depth, self)[:, :self.own_columns.count],
+            matrix_over(self.origin, 1, self.own_columns.count, self)[0],
             matrix_over(self.bias, 1, self.n_outputs, self)[0],
         )
 
 
-cdef Linear pack(const Source* source, cnp.ndarray inputs):
-    """Return a copy of a classifier's exact model, whose columns `inputs` holds."""
+cdef Linear pack(const Source* source, Model classifier):
+    """Return a copy of a classifier's exact model."""
     cdef Linear model = Linear.__new__(Linear)
     cdef index c = source.W.columns
-    model.reserve(source.n_columns, source.rows.count, c)
-    model.inputs, model.own_columns = inputs, source.columns
+    model.reserve(classifier.kept, classifier.n_columns, classifier.names, c)
     model.tiles.gather_f64(&source.W, source.rows, span(0, c), model.weights, model.depth)
     memcpy(model.bias, source.bias, 8 * c)
     model.finish()
@@ -173,7 +163,7 @@ cdef index first_bad_row(
 ) noexcept nogil:
     """Find a row whose prediction, or the magnitude of one of whose scores, is not finite."""
     cdef const char* used = (<Task*>call.task).used
-    cdef index i, j, k = model.n_inputs, c = model.n_outputs
+    cdef index i, j, k = model.own_columns.count, c = model.n_outputs
     cdef Matrix lines = matrix_at(model.weights, c, k, model.depth)
     cdef double* row = <double*>carve(&spare, 8 * k)
     cdef double* sums = <double*>carve(&spare, 8 * c)
@@ -194,7 +184,7 @@ cdef index first_bad_row(
 cdef double arrange(Linear model, Task* task, const Call* call) except -1:
     """Lay the task out and return its cost. Only the whole call counts, so cuts move no digit."""
     cdef const Tiles* tiles = model.tiles
-    cdef index n = call.X.rows, k = model.n_inputs, c = model.n_outputs
+    cdef index n = call.X.rows, k = model.own_columns.count, c = model.n_outputs
     cdef double[5] costs
     cdef int other, layout = INPUTS
     cdef Scoring* s = &task.scoring
@@ -209,7 +199,7 @@ cdef double arrange(Linear model, Task* task, const Call* call) except -1:
     if layout == WINDOWS:
         s[0] = model.windowed
     s.tiles, s.origin, s.bias, s.turned = tiles, model.origin, model.bias, NULL
-    s.shifts, s.outputs, s.out_step = model.inputs is None, c, c
+    s.shifts, s.outputs, s.out_step = model.kept is None, c, c
     s.stretch = STRETCH if n > 2 and c > 4 else s.depth
     task.scorer, task.spare = tiles.score_rows, 8 * (min(n, 4) * s.depth + 2 * c)
     if layout == IN_PLACE:
@@ -225,7 +215,7 @@ cdef double arrange(Linear model, Task* task, const Call* call) except -1:
 cdef int estimate(Linear model, const Call* call, double* costs) except -1:
     """Store a rough count of each layout's operations, a vector's multiply-add being one."""
     cdef index lanes = model.tiles.d_lanes, n = call.X.rows
-    cdef double k = model.n_inputs, c = model.n_outputs, padded = (n + lanes - 1) & -lanes
+    cdef double k = model.own_columns.count, c = model.n_outputs, padded = (n + lanes - 1) & -lanes
     cdef double sums = k * c / lanes, row = 5 + 3 * c, both
     cdef const Windows* windows = &model.windowed.windows
     cdef int layout
@@ -252,7 +242,7 @@ cdef int estimate(Linear model, const Call* call, double* costs) except -1:
 cdef bint reads_in_place(Linear model, const Matrix* X, Picks columns) noexcept:
     """Tell whether one target needs contiguous columns, or all of contiguous rows in order."""
     cdef index j, size = item_size(X.kind)
-    if model.inputs is not None or model.n_outputs > 1:
+    if model.kept is not None or model.n_outputs > 1:
         return False
     if X.row_step == size:
         return True
@@ -264,7 +254,7 @@ cdef bint reads_in_place(Linear model, const Matrix* X, Picks columns) noexcept:
 
 cdef bint suits_windows(Linear model, const Matrix* X, Picks columns) noexcept:
     cdef index c = model.n_outputs, d = model.n_columns
-    if model.inputs is None or model.n_inputs == 0 or c > FEW_OUTPUTS or c * d > FEW_WEIGHTS:
+    if model.kept is None or model.own_columns.count == 0 or c > FEW_OUTPUTS or c * d > FEW_WEIGHTS:
         return False
     return d >= model.tiles.d_lanes and can_read(model.own_columns, d, X, columns)
 
@@ -293,7 +283,7 @@ cdef int plan(Linear model) except -1:
 
 cdef const double* turned_weights(Linear model) except NULL:
     """Return the weights with one output in each lane, copied at first use."""
-    cdef index c = model.n_outputs, k = model.n_inputs
+    cdef index c = model.n_outputs, k = model.own_columns.count
     cdef Matrix lines = matrix_at(model.weights, c, k, model.depth)
     if model.turned_memory == NULL:
         model.turned_memory = allocate(8 * round_up(c, 8) * k)

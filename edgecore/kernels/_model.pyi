@@ -1,9 +1,10 @@
-from collections.abc import Callable
-from typing import Any
+import numpy as np
+from numpy.typing import NDArray
 
-Finder = Callable[[Any, Any, str], Any]
-
-class BadRow(Exception): ...
+from edgecore.inputs.columns import Columns, Found
 
 class Model:
     n_columns: int
+    n_outputs: int
+    def find(self, X: object, columns: Columns | None, name: str) -> Found: ...
+    def label(self, X: object, columns: Columns | None = None) -> NDArray[np.intp]: ...

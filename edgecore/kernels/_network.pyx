@@ -11,18 +11,16 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free
 
-from edgecore.kernels._arrays cimport new_vector, view, zeros
+from edgecore.kernels._arrays cimport view, zeros
 from edgecore.kernels._memory cimport Scratch, allocate, carve, close_scratch, open_scratch
 from edgecore.kernels._model cimport Model
 from edgecore.kernels._recheck cimport NOT_FINITE, Recheck, decide, lossless_dot
 from edgecore.kernels._scheduler cimport Call, Piece, check_in, run
-from edgecore.kernels._target cimport current_tiles
 from edgecore.kernels._types cimport (
     BLOCK, PAD, UINT8, Layer, Matrix, Pass, Picks, Source, index, listed, pick, round_up, span,
 )
 
 
-from edgecore.kernels._model import BadRow
 from edgecore.kernels.layers import pack, pack_rounded
 
 cnp.import_array()
@@ -51,7 +49,8 @@ cdef struct Screened:  # the network in one type
 
 cdef struct Task:
     PyObject* network
-    void* out
+    index* labels  # or NULL, for scores
+    double* scores
     bint softmax
 
 cdef struct Job:  # a piece of a call, and its working memory
@@ -71,12 +70,10 @@ cdef class Network(Model):
     """Labels and scores the columns `kept` by `layers`, pairs of float64 weights and bias.
 
     `origin` is a typical row, which tightens the narrow bounds. `rechecks` counts the rows that
-    each screen left open, exactly so on one thread. Make one under
-    `default_floats`.
+    each screen left open, exactly so on one thread. Make one under `default_floats`.
     """
 
-    cdef readonly index n_outputs
-    cdef index[SCREENS] left_open
+    cdef readonly index[SCREENS] rechecks
     cdef index credit  # what int16 has saved of late, in rows; it affects only speed
     cdef Screened[SCREENS] screens
     cdef Source* exact
@@ -85,11 +82,9 @@ cdef class Network(Model):
     cdef object layers, rule
     cdef list held  # what the pointers point into
 
-    def __cinit__(self, layers, cnp.ndarray kept, index n_columns, origin, rule):
-        self.tiles, self.n_columns, self.rule = current_tiles(), n_columns, rule
-        self.own_columns = listed(<index*>cnp.PyArray_DATA(kept), len(kept))
-        self.layers, self.count, self.held = layers, len(layers), [kept]
-        self.n_outputs = len(layers[self.count - 1][1])
+    def __cinit__(self, layers, cnp.ndarray kept, index n_columns, names, origin, rule):
+        self.layers, self.count, self.rule, self.held = layers, len(layers), rule, []
+        self.open(kept, n_columns, names, len(layers[self.count - 1][1]))
         self.widest = round_up(max([max(W.shape) for W, _ in layers]) + 1, PAD)
         self.terms, self.zeros = sum([W.size + len(W) for W, _ in layers]), zeros(self.widest)
         self.exact = <Source*>allocate(self.count * sizeof(Source))
@@ -127,36 +122,24 @@ cdef class Network(Model):
             )
         return 0
 
-    @property
-    def rechecks(self):
-        return self.left_open
-
     def parameters(self):
         """Return the last layer as `Linear` does."""
         W, bias = self.layers[self.count - 1]
         return W.T, None, bias
 
-    cpdef label(self, X, columns, find):
-        """Return the index of each row's class, or raise `BadRow`."""
-        cdef Call call
-        resolved = self.resolve(&call, X, columns, find, "X", UINT8)
-        labels = new_vector(call.X.rows, cnp.NPY_INTP)
-        cdef Task task = Task(<PyObject*>self, cnp.PyArray_DATA(labels), False)
-        bad_row = run(&call, label_piece, &task, self.cost(call.X.rows, self.tiles.f_lanes))
-        if bad_row >= 0:
-            raise BadRow(bad_row, resolved[0] if resolved else None)
-        return labels
+    cdef index label_call(self, Call* call, index* labels) except -2:
+        cdef Task task = Task(<PyObject*>self, labels, NULL, False)
+        return run(call, work_on, &task, self.cost(call.X.rows, self.tiles.f_lanes))
 
-    def apply(self, X, columns, find, name, bint softmax=False):
-        """Return the scores or their softmax, or raise `BadRow`."""
+    def apply(self, X, columns, name, bint softmax=False):
+        """Return the scores or their softmax."""
         cdef Call call
-        resolved = self.resolve(&call, X, columns, find, name, UINT8)
+        resolved = self.resolve(&call, X, columns, name, UINT8)
         cdef cnp.npy_intp[2] shape = [call.X.rows, self.n_outputs]
         scores = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_DOUBLE)
-        cdef Task task = Task(<PyObject*>self, cnp.PyArray_DATA(scores), softmax)
-        bad_row = run(&call, score_piece, &task, self.cost(call.X.rows, self.tiles.d_lanes))
-        if bad_row >= 0:
-            raise BadRow(bad_row, resolved[0] if resolved else None)
+        cdef Task task = Task(<PyObject*>self, NULL, <double*>cnp.PyArray_DATA(scores), softmax)
+        if (bad_row := run(&call, work_on, &task, self.cost(shape[0], self.tiles.d_lanes))) >= 0:
+            self.refuse(bad_row, X, resolved, name)
         return scores
 
     cdef inline double cost(self, index rows, index lanes) noexcept:
@@ -235,7 +218,7 @@ cdef class Network(Model):
         if screen == ROUNDED:
             self.credit += rows.count // 4 - count
         if count:
-            self.left_open[screen] += count
+            self.rechecks[screen] += count
             self.pass_on(job, screen + 1, listed(labels, count))
         return 0
 
@@ -341,27 +324,16 @@ cdef inline index leader(const Pass* p, index lane, double least, Real* unused) 
     return label if leads(best, runner_up, (<Real*>p.bounds)[lane] + <Real>least) else OPEN
 
 
-cdef index label_piece(Call* call, const Piece* piece) except -2 nogil:
-    return work_on(<Network>(<Task*>call.task).network, call, piece, True)
-
-
-cdef index score_piece(Call* call, const Piece* piece) except -2 nogil:
-    return work_on(<Network>(<Task*>call.task).network, call, piece, False)
-
-
-cdef inline index work_on(
-    Network network, Call* call, const Piece* piece, bint labels
-) except -2 nogil:
+cdef index work_on(Call* call, const Piece* piece) except -2 nogil:
     cdef const Task* task = <Task*>call.task
     cdef Job job
     cdef Scratch scratch
-    network.equip(&job, &scratch, call, piece.X)
+    (<Network>task.network).equip(&job, &scratch, call, piece.X)
     try:
-        if labels:
-            job.labels = <index*>task.out + piece.row
-            return network.label_rows(&job)
-        return network.score_rows(
-            &job, <double*>task.out + piece.row * network.n_outputs, task.softmax
-        )
+        if task.labels != NULL:
+            job.labels = task.labels + piece.row
+            return (<Network>task.network).label_rows(&job)
+        out = task.scores + piece.row * (<Network>task.network).n_outputs
+        return (<Network>task.network).score_rows(&job, out, task.softmax)
     finally:
         close_scratch(&scratch)

@@ -14,8 +14,8 @@ from edgecore.kernels._blocks cimport add_plain_gram
 from edgecore.kernels._cholesky cimport Factor, factorise
 from edgecore.kernels._memory cimport Scratch, close_scratch, open_scratch, release_gil, retake_gil
 from edgecore.kernels._system cimport FloatMode, restore_floats, use_default_floats
-from edgecore.kernels._target cimport current_tiles
 from edgecore.kernels._types cimport Tiles, index, round_up
+from edgecore.kernels.cpu cimport current_tiles
 
 cnp.import_array()
 

@@ -15,12 +15,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edgecore.classifier import checked_names
-from edgecore.inputs.arrays import as_weights, require_finite
+from edgecore.inputs.arrays import require_finite
 from edgecore.inputs.columns import Names, row_names
 from edgecore.pruning.affine import fold, require_fitted, sklearn_name, steps_of
 from edgecore.pruning.from_torch import read_module
 from edgecore.pruning.layers import Layers
 from edgecore.pruning.source import Source, two_classes
+from edgecore.pruning.ties import as_weights
 
 _SOFTMAX = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
 _PAIRWISE = ("SVC", "NuSVC")

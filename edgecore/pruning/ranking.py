@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecore.classifier import PrunedClassifier
-from edgecore.inputs.arrays import as_weights
 from edgecore.pruning.source import Floats, Indices, Source
-from edgecore.pruning.ties import select_rows
+from edgecore.pruning.ties import as_weights, select_rows
 
 
 class Ranking:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edgecore import _prune
-from edgecore.inputs.arrays import require_finite
+from edgecore.inputs.arrays import as_matrix, as_numbers, require_finite
+from edgecore.inputs.rows import require_same_index
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -52,6 +53,25 @@ def winner(scores: list[float], magnitudes: list[float]) -> int:
         if scores[best] - scores[j] <= tolerance:
             return j
     return best
+
+
+def as_weights(W: Any, bias: object) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+    """Return `W` as a contiguous float matrix, and `bias` as a finite float64 vector or None."""
+    if not _prune.is_contiguous_floats(W):
+        if bias is not None and hasattr(W, "iloc"):
+            require_same_index(**{"W.T": W.T, "bias": bias})
+        W = as_matrix(W, "W")
+        if not W.size:
+            raise ValueError(f"W is {W.shape}, but it needs at least one feature and one class")
+        W = W if _prune.is_contiguous_floats(W) else W.astype(np.float64, order="C")
+    if bias is None:
+        return W, None
+    bias = as_numbers(bias, "bias").astype(np.float64, order="C")
+    if bias.shape != W.shape[1:]:
+        hint = "; W has one column per class, so pass W.T" if bias.shape == W.shape[:1] else ""
+        raise ValueError(f"bias is {bias.shape} but W is {W.shape}{hint}")
+    require_finite(bias, "bias")
+    return W, bias
 
 
 def select_rows(W: NDArray[Any], ratio: float) -> NDArray[np.intp]:

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecore.inputs.columns import Columns, Found, Names
+from edgecore.inputs.columns import Columns, Names
 from edgecore.kernels._linear import Linear
 from edgecore.summary import Summary
 from edgecore.training.solve import Settings
@@ -22,7 +22,6 @@ class Training:
     def faded(self, factor: float) -> Training: ...
     def plus(self, other: Training) -> Training: ...
     def predictor(self, settings: Settings) -> Linear: ...
-    def find(self, X: object, columns: Columns | None, name: str) -> Found: ...
     def predict(
         self, settings: Settings, X: object, columns: Columns | None, name: str
     ) -> NDArray[np.float64]: ...

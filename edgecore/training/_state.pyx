@@ -14,8 +14,8 @@ from edgecore.kernels._arrays cimport is_real_matrix
 from edgecore.kernels._linear cimport Linear
 from edgecore.kernels._summary cimport DEPTH, MEAN, Summary, has_narrowed, has_rounding, merge
 from edgecore.kernels._system cimport FloatMode, restore_floats, use_default_floats
-from edgecore.kernels._target cimport current_tiles
 from edgecore.kernels._types cimport Matrix, index, matrix_at
+from edgecore.kernels.cpu cimport current_tiles
 from edgecore.training._stream cimport Tracker
 
 
@@ -24,10 +24,9 @@ import numpy as np
 from edgecore.inputs.arrays import NotFiniteError
 from edgecore.inputs.rows import require_same_index
 from edgecore.inputs.weights import refuse_rows, row_weights
-from edgecore.kernels._model import BadRow
 from edgecore.kernels.blas import OneThread
 from edgecore.training._scoring import r_squared
-from edgecore.training.batches import find_features, per_row, read_features, read_targets
+from edgecore.training.batches import per_row, read_features, read_targets
 from edgecore.training.solve import advice, by_eigenvalues, not_fitted, report, with_fixed_weights
 
 cnp.import_array()
@@ -179,7 +178,7 @@ cdef class Training:
             model = self.train(settings)
         finally:
             restore_floats(&mode)
-        self.settings, self.solved = settings, model
+        model.names, self.solved, self.settings = self.names, model, settings
         return model
 
     cdef Linear train(self, tuple settings):
@@ -220,22 +219,16 @@ cdef class Training:
             report(model, bound, rows, settings)
         return model
 
-    def find(self, X, columns, name):
-        """Find these rows' features in later data, unless `X` is what was found."""
-        return find_features(X, self.recent.n_features, self.names, columns, name)
-
     cpdef predict(self, tuple settings, X, columns, name, used=None):
         """Predict every row; only the `used` ones, by default all, must be finite."""
         cdef Linear model = self.predictor(settings)
-        # Binding the method would take a tenth of a one-row prediction.
-        find = None if columns is None and is_real_matrix(X, model.n_columns) else self.find
         try:
-            return model.apply(X, columns, find, name, self.flat, False, used)
-        except BadRow as bad:
-            row, listed = bad.args
-        self.find(X, listed, name).require_finite(name, np.array([row]))
-        message = f"the prediction for row {row} of {name} overflows float64"
-        raise NotFiniteError(f"{message}; {advice(self.summary, settings)}", name, row)
+            return model.apply(X, columns, name, self.flat, False, used)
+        except NotFiniteError as error:
+            if error.column is None:
+                message = f"the prediction for row {error.row} of {name} overflows float64"
+                error.args = (f"{message}; {advice(self.summary, settings)}",)
+            raise
 
     def score(self, tuple settings, X, y, quality, sample_weight, columns, targets):
         """Return R² on the valid rows, averaged over the targets."""

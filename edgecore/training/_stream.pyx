@@ -200,7 +200,7 @@ cdef class Tracker:
         else:
             return None
         cdef Linear model = Linear.__new__(Linear)
-        model.reserve(d, d, self.width - d)
+        model.reserve(None, d, None, self.width - d)
         memcpy(model.origin, &lines[ORIGIN, 0], 8 * d)
         for t in range(self.width - d):
             unit, line = lines[UNIT, d + t], model.weights + t * model.depth

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from edgecore.inputs.arrays import as_matrix, as_numbers
 from edgecore.inputs.columns import Found, as_list, find, names_of, select, unique_names
@@ -19,26 +16,13 @@ if TYPE_CHECKING:
     from edgecore.inputs.columns import Columns, Names
 
 
-@lru_cache(16)
-def _every(d: int) -> NDArray[np.intp]:
-    """Return the indices of `d` features, which take a tenth of a one-row prediction to make."""
-    indices = np.arange(d)
-    indices.flags.writeable = False
-    return indices
-
-
-def find_features(X: Any, d: int, names: Names | None, columns: Columns | None, name: str) -> Found:
-    """Find a model's `d` features, unless `X` is what was found."""
-    return X if type(X) is Found else find(X, _every(d), d, names, columns, name)
-
-
 @default_floats
 def read_features(
     X: Any, d: int, known: Names | None, columns: Columns | None
 ) -> tuple[Found, Names | None]:
     """Return the features of `X`, and their names."""
     if d:
-        return find(X, _every(d), d, known, columns), known or names_of(X)
+        return find(X, None, d, known, columns), known or names_of(X)
     if columns is not None:
         listed = as_list(columns)
         if not listed or not all(isinstance(column, str) for column in listed):
@@ -52,7 +36,7 @@ def read_features(
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
     d = len(names) if names else X.shape[1]
-    return find(X, _every(d), d, names, columns), names
+    return find(X, None, d, names, columns), names
 
 
 def listed_targets(targets: Iterable[str]) -> Names:

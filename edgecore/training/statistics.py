@@ -92,8 +92,7 @@ class Errors:
 
     def of_intercept(self) -> _Floats:
         """Return the error of the fitted value at a row of zeros."""
-        every = np.arange(len(self.std))
-        zeros = Found(np.zeros((1, len(every))), every, every, None)
+        zeros = self.projection.find(np.zeros((1, len(self.std))), None, "X")
         return self._of_rows(zeros, 1 / self.n, 0).reshape(-1)
 
     def of_observations(self, X: Found) -> _Floats:
@@ -106,7 +105,7 @@ class Errors:
         errors, none = np.empty((n, len(self.sigma))), np.zeros(min(n, step), bool)
         for start in range(0, n, step):
             rows = X if n <= step else X._replace(matrix=X.matrix[start : start + step])
-            along = self.projection.apply(rows, None, _found, "X", False, False, none)
+            along = self.projection.apply(rows, None, "X", False, False, none)
             more = None if self.spans_all else self._unseen(rows, along, penalty)
             store_errors(along, least, self.sigma, errors[start : start + step], more)
         return errors
@@ -124,10 +123,6 @@ class Errors:
         """Return what the axes leave of the squared `lengths`, unless it is only rounding."""
         outside = lengths - (along**2 * self.values).sum(axis=1)
         return np.where(outside > self.collinear * (1 + (along**2).sum(axis=1)), outside, 0)
-
-
-def _found(X: Any, *_: object) -> Any:
-    return X
 
 
 @default_floats

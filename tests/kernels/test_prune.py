@@ -11,8 +11,8 @@ import reference
 
 import edgecore
 from edgecore._prune import Labeller, screen_names
+from edgecore.inputs.arrays import NotFiniteError
 from edgecore.kernels._linear import LAYOUTS
-from edgecore.kernels._model import BadRow
 from edgecore.pruning import ties
 
 pytestmark = pytest.mark.usefixtures("path")
@@ -21,8 +21,8 @@ SCREENS = screen_names()
 
 def labels_by(screen, X, W, bias, planned=sys.maxsize, ratio=0):
     kept = ties.select_rows(W, ratio)
-    labeller = Labeller(W, kept, kept, len(W), bias, ties.winner, planned, screen)
-    return labeller.label(X, None, None)
+    labeller = Labeller(W, kept, kept, len(W), bias, ties.winner, planned, screen=screen)
+    return labeller.label(X)
 
 
 @pytest.mark.parametrize("kind", awkward.KINDS)
@@ -69,9 +69,9 @@ def test_every_screen_reports_the_first_row_that_is_not_finite(screen, rng):
     for _ in range(20):
         bad, rows = X.copy(), rng.integers(len(X), size=3)
         bad[rows, rng.integers(40)] = np.nan
-        with pytest.raises(BadRow) as error:
+        with pytest.raises(NotFiniteError) as error:
             labels_by(screen, bad, W, bias)
-        assert error.value.args[0] == rows.min()
+        assert error.value.row == rows.min()
 
 
 @pytest.mark.parametrize("n", [1, 70])
@@ -196,10 +196,10 @@ def test_the_integer_screen_hands_over_when_it_leaves_many_rows_open(path, rng, 
     W[0, :20], X[:, 0] = 5, -30
     every = np.arange(200)
     labeller = Labeller(W, every, every, 200, None, ties.winner, len(X))  # too few to race
-    assert (labeller.label(X, None, None) == reference.labels(X, W, 0)).all()
+    assert (labeller.label(X) == reference.labels(X, W, 0)).all()
     assert labeller.handovers == 0
     X[700:, 0] = 30  # from here those classes lead
-    assert (labeller.label(X, None, None) == reference.labels(X, W, 0)).all()
+    assert (labeller.label(X) == reference.labels(X, W, 0)).all()
     assert labeller.handovers == 1
 
 
@@ -213,23 +213,23 @@ def test_a_race_changes_no_label_or_error_and_is_run_once(n, dtype, threads, rng
     make = partial(Labeller, W, every, every, 40, bias, ties.winner, sys.maxsize)
     labeller = make()
     for _ in range(80):
-        assert (labeller.label(X, None, None) == expected).all()
+        assert (labeller.label(X) == expected).all()
     (winner,) = labeller.winners()
-    assert (labeller.label(X[1:], None, None) == expected[1:]).all()
+    assert (labeller.label(X[1:]) == expected[1:]).all()
     assert labeller.winners() == [winner]
     for row in rng.integers(n, size=8):
         bad = X.astype(float)
         bad[row::7, 5] = np.nan
-        with pytest.raises(BadRow) as error:
-            make().label(bad, None, None)
-        assert error.value.args[0] == row
+        with pytest.raises(NotFiniteError) as error:
+            make().label(bad)
+        assert error.value.row == row
 
 
 def test_a_job_too_short_to_repay_a_race_has_none(rng):
     X, W, _ = awkward.gaussian(rng, 50, 30, 4)
     labeller = Labeller(W, np.arange(30), np.arange(30), 30, None, ties.winner, len(X))
     for _ in range(80):
-        labeller.label(X, None, None)
+        labeller.label(X)
     assert labeller.winners() == []
 
 

@@ -50,7 +50,7 @@ cdef inline vf lane_sizes(
 
 cdef inline void round_lanes(const Screening* s, Batch* b, index first, index width) noexcept nogil:
     """Store each balanced sample's norm, scale that to the radius, and round to int16."""
-    cdef index v, pair, depth = round_up(s.features, QUAD), size = F_LANES * (depth + 1)
+    cdef index v, pair, depth = round_up(s.features, QUAD), size = F_LANES * panel_depth(depth)
     cdef float* panel
     cdef int32_t* out = b.rounded + first * depth // 2
     cdef vf[BLOCK] scales
@@ -79,7 +79,7 @@ cdef bint label_samples(
         scalars=s.weights, vectors=vectors, out=<char*>b.sums, rows=s.classes,
         width=(count + F_LANES - 1) // F_LANES, depth=(s.features + integers) >> integers,
         scalar_row_step=4, scalar_depth_step=sizeof(vf), scalar_skip=s.step - sizeof(vf),
-        vector_step=sizeof(vf) * (depth // 2 if integers else depth + 1),
+        vector_step=sizeof(vf) * (depth // 2 if integers else panel_depth(depth)),
         vector_depth_step=sizeof(vf), out_row_step=4 * BLOCK, starts=NULL, starts_across=False,
         ahead=nothing_ahead(vectors),
     )
@@ -92,7 +92,7 @@ cdef bint label_samples(
         rows //= 2
     for v in range(min(rows // F_LANES, p.width)):
         for i in range(s.features, depth):
-            f_store(b.panel + (v * (depth + 1) + i) * F_LANES, f_set(0))
+            f_store(b.panel + (v * panel_depth(depth) + i) * F_LANES, f_set(0))
     while done < count:
         rows = min(rows, count - done)
         turn_rows(s, b, first + done, rows, b.panel, &ahead)
@@ -100,7 +100,7 @@ cdef bint label_samples(
             round_lanes(s, b, done, (rows + F_LANES - 1) // F_LANES)
         done += rows
     for v in range(0 if integers else p.width):
-        norm = lane_sizes(b.panel + v * (depth + 1) * F_LANES, s.balance, depth, False)
+        norm = lane_sizes(b.panel + v * panel_depth(depth) * F_LANES, s.balance, depth, False)
         f_store(b.norm + v * F_LANES, norm)
     cdef index ahead_per_class = (p.ahead.size + s.classes - 1) // s.classes
     while j < s.classes:

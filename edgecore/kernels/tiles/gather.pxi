@@ -86,7 +86,7 @@ cdef inline void gather_runs(
     cdef Real* cells
     for j in range(columns.count):
         line, cells = first + pick(columns, j) * column_step, panel + j * out.step
-        for v in range(<size_t>(rows.count - 1) // lanes):
+        for v in range(<index>(<size_t>(rows.count - 1) // lanes)):
             copy_vector(line + v * lanes * size, kind, ahead, cells + v * out.vector_step)
         # The last vector may overlap the one before.
         copy_vector(line + last * size, kind, ahead, cells + place(out, last, lanes))

@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 from edgecore.kernels._ahead cimport fetch_next_block
 from edgecore.kernels._simd cimport (
-    F_LANES, TILE_VECTORS, d_abs, d_add, d_max, d_store, d_sum, f_abs, f_add, f_div, f_fma,
+    F_LANES, TILE_VECTORS, d_abs, d_add, d_max, d_sum, f_abs, f_add, f_div, f_fma,
     f_from_ints, f_load, f_max, f_mul, f_set, f_sqrt, f_store, f_sum, i_load, i_pair, i_store, vd,
     vf,
 )
@@ -13,18 +13,11 @@ from edgecore.kernels._types cimport (
 )
 from edgecore.kernels.screens.argmax cimport TopTwo, top_two
 from edgecore.kernels.screens.bounds cimport rounder
-from edgecore.kernels.tiles.vectors cimport Real, broadcast, clear, load, multiply_add
+from edgecore.kernels.tiles.vectors cimport Real, broadcast, clear, load, multiply_add, store
 
 ctypedef fused Lanes:
     vf
     vd
-
-
-cdef inline void put(char* cells, Lanes a) noexcept nogil:
-    if Lanes is vf:
-        f_store(cells, a)
-    else:
-        d_store(cells, a)
 
 
 cdef inline Lanes activate(char* cells, Lanes shift, bint relu) noexcept nogil:
@@ -34,11 +27,11 @@ cdef inline Lanes activate(char* cells, Lanes shift, bint relu) noexcept nogil:
     clear(&zero)
     if Lanes is vf:
         a = f_max(f_add(a, shift), zero) if relu else f_add(a, shift)
-        put(cells, a)
+        store(cells, a)
         return a if relu else f_abs(a)
     else:
         a = d_max(d_add(a, shift), zero) if relu else d_add(a, shift)
-        put(cells, a)
+        store(cells, a)
         return a if relu else d_abs(a)
 
 
@@ -119,7 +112,7 @@ cdef inline void pass_lanes(Pass* p, Matrix* X, Picks rows, Lanes* unused) noexc
         product.vectors, product.ahead = product.out, nothing_ahead(product.out)
         product.vector_step, product.vector_depth_step = sizeof(Lanes), product.out_row_step
     for v in range(product.width):
-        put(p.bounds + v * sizeof(Lanes), bounds[v])
+        store(p.bounds + v * sizeof(Lanes), bounds[v])
 
 
 cdef inline void round_inputs(
