@@ -1,31 +1,28 @@
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from edgecore.aliases import Array, Floats, Indices
 from edgecore.inputs.columns import Columns, Names
 from edgecore.kernels._linear import Linear
 from edgecore.kernels._model import Model
 
-_Indices = NDArray[np.intp]
-
 def screen_names() -> list[str]: ...
 def is_contiguous_floats(W: object) -> bool: ...
 def select_rows(
-    W: NDArray[Any], count: int, rule: Callable[[list[float], int], list[int]]
-) -> _Indices | None: ...
+    W: Array, count: int, rule: Callable[[list[float], int], list[int]]
+) -> Indices | None: ...
 
 class Labeller(Model):
     linear: Linear
     handovers: int
     def __init__(
         self,
-        W: NDArray[Any],
-        rows: _Indices,
-        kept: _Indices,
+        W: Array,
+        rows: Indices,
+        kept: Indices,
         n_columns: int,
-        bias: NDArray[np.float64] | None,
+        bias: Floats | None,
         rule: Callable[[list[float], list[float]], int],
         planned_rows: int,
         names: Names | None = None,
@@ -35,5 +32,5 @@ class Labeller(Model):
 
 class Predicting:
     _labeller: Model
-    _classes: NDArray[Any] | None
-    def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[Any]: ...
+    _classes: Array | None
+    def predict(self, X: ArrayLike, *, columns: Columns | None = None) -> Array: ...

@@ -3,34 +3,29 @@
 from __future__ import annotations
 
 import copyreg
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from edgecore._prune import Labeller, Predicting, is_contiguous_floats
+from edgecore.aliases import Array, Floats, Indices, Layer
 from edgecore.inputs.arrays import as_matrix, as_numbers, frozen, require_finite
 from edgecore.inputs.columns import Columns, Names, labels_of, names_of, row_names, unique_names
+from edgecore.kernels._linear import Linear
 from edgecore.kernels._network import Network
 from edgecore.kernels._scheduler import default_floats
 from edgecore.pruning import ties
-
-if TYPE_CHECKING:
-    import os
-
-    from numpy.typing import ArrayLike, NDArray
-
-    from edgecore.kernels._linear import Linear
-
-    Layer = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 @default_floats
 def prune_predict(
     X: ArrayLike, W: ArrayLike, ratio: float, *, bias: ArrayLike | None = None
-) -> NDArray[np.intp]:
+) -> Indices:
     """Remove the rows of `W` of smallest L1 norm, then label each row of `X`.
 
     Args:
@@ -60,7 +55,7 @@ def prune_predict(
     return Labeller(W, kept, kept, d, bias, ties.winner, n, names).label(X)
 
 
-def _vector(value: NDArray[Any], length: int, name: str, per: str) -> NDArray[Any]:
+def _vector(value: Array, length: int, name: str, per: str) -> Array:
     if value.shape != (length,):
         raise ValueError(f"{name} is {value.shape}, but it needs one entry per {per}: ({length},)")
     return frozen(value)
@@ -82,7 +77,7 @@ def _own_layers(layers: Iterable[tuple[ArrayLike, ArrayLike]], outputs: int) -> 
     return tuple(own)
 
 
-def _own_classes(classes: ArrayLike, c: int) -> NDArray[Any] | None:
+def _own_classes(classes: ArrayLike, c: int) -> Array | None:
     """Return the labels, or None if they are the classes' indices, which need no look-up."""
     labels = _vector(np.array(classes), c, "classes", "class")
     listed = labels.tolist()
@@ -157,13 +152,11 @@ class PrunedClassifier(Predicting):
             )
             self._scorer = labeller.linear
 
-    def decision_function(
-        self, X: ArrayLike, *, columns: Columns | None = None
-    ) -> NDArray[np.float64]:
+    def decision_function(self, X: ArrayLike, *, columns: Columns | None = None) -> Floats:
         """Return the scores, one row per sample and one column per class."""
         return self._scorer.apply(X, columns, "X")
 
-    def predict_proba(self, X: ArrayLike, *, columns: Columns | None = None) -> NDArray[np.float64]:
+    def predict_proba(self, X: ArrayLike, *, columns: Columns | None = None) -> Floats:
         """Return the softmax of the scores, one row per sample and one column per class."""
         if not self._probabilities:
             raise ValueError(
@@ -173,7 +166,7 @@ class PrunedClassifier(Predicting):
         return self._scorer.apply(X, columns, "X", softmax=True)
 
     @property
-    def kept_(self) -> NDArray[np.intp]:
+    def kept_(self) -> Indices:
         """The indices of the kept features, ascending."""
         return self._kept
 
@@ -183,12 +176,12 @@ class PrunedClassifier(Predicting):
         return self._hidden
 
     @property
-    def weights_(self) -> NDArray[np.float64]:
+    def weights_(self) -> Floats:
         """The kept rows of `W`, features × classes; of a network, those of its last layer."""
         return frozen(self._scorer.parameters()[0].T.copy())
 
     @property
-    def coef_(self) -> NDArray[np.float64]:
+    def coef_(self) -> Floats:
         """The weights in scikit-learn's layout, classes × all features, with 0 where removed."""
         if self._hidden:
             raise AttributeError("a network has no coef_; its weights are in hidden_ and weights_")
@@ -198,12 +191,12 @@ class PrunedClassifier(Predicting):
         return frozen(coef)
 
     @property
-    def intercept_(self) -> NDArray[np.float64]:
+    def intercept_(self) -> Floats:
         """The bias of each class."""
         return frozen(self._scorer.parameters()[2].copy())
 
     @property
-    def classes_(self) -> NDArray[Any]:
+    def classes_(self) -> Array:
         """The label of each class; by default its index."""
         if self._classes is None:
             return frozen(np.arange(self._scorer.n_outputs))
@@ -220,7 +213,7 @@ class PrunedClassifier(Predicting):
         return self._names
 
     @property
-    def means_(self) -> NDArray[np.float64] | None:
+    def means_(self) -> Floats | None:
         """The means of the kept features, if calibration rows or a scaler gave them."""
         return self._means
 

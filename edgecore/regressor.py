@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import copy
+import os
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from edgecore import summary
 from edgecore._gd import check_settings
+from edgecore.aliases import Floats
+from edgecore.inputs.columns import Columns
 from edgecore.training._state import Training, read_batch, train_and_predict
 from edgecore.training.batches import listed_targets
 from edgecore.training.log import Log, from_notes
@@ -18,14 +23,6 @@ from edgecore.training.record import Record
 from edgecore.training.routing import Routing
 from edgecore.training.solve import SETTINGS, Settings, loss_curve, not_fitted
 from edgecore.training.statistics import Errors, Scores, scores
-
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Iterable
-
-    from numpy.typing import ArrayLike, NDArray
-
-    from edgecore.inputs.columns import Columns
 
 
 def fit_predict(
@@ -38,7 +35,7 @@ def fit_predict(
     momentum: float = 0.9,
     l2: float = 0.0,
     n_iter: int | None = None,
-) -> NDArray[np.float64]:
+) -> Floats:
     """Train on the valid rows of `X` and `y`, and return a prediction for each row of `X_test`.
 
     `quality` has 1 for each valid row and 0 for each dirty one. The settings are those of
@@ -167,12 +164,12 @@ class MomentumRegressor(Routing):
     @overload
     def predict(
         self, X: ArrayLike, *, columns: Columns | None = None, return_std: Literal[False] = False
-    ) -> NDArray[np.float64]: ...
+    ) -> Floats: ...
 
     @overload
     def predict(
         self, X: ArrayLike, *, columns: Columns | None = None, return_std: Literal[True]
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+    ) -> tuple[Floats, Floats]: ...
 
     def predict(
         self, X: ArrayLike, *, columns: Columns | None = None, return_std: bool = False
@@ -235,16 +232,16 @@ class MomentumRegressor(Routing):
         return (coef[0], origin, bias[0]) if state.flat else (coef, origin, bias)
 
     @property
-    def coef_(self) -> NDArray[np.float64]:
+    def coef_(self) -> Floats:
         """The weights in the data's own units: d of them, or t × d."""
         return np.array(self._parameters()[0])
 
     @property
-    def intercept_(self) -> float | NDArray[np.float64]:
+    def intercept_(self) -> float | Floats:
         """The prediction for a row of zeros."""
         coef, origin, bias = self._parameters()
         with np.errstate(over="ignore", invalid="ignore"):
-            intercept: float | NDArray[np.float64] = bias - coef @ origin
+            intercept: float | Floats = bias - coef @ origin
         if not np.isfinite(intercept).all():
             raise ValueError("the intercept overflows float64; rescale the data")
         return intercept
@@ -260,30 +257,30 @@ class MomentumRegressor(Routing):
         return self.score_on(self).rmse
 
     @property
-    def coef_stderr_(self) -> NDArray[np.float64]:
+    def coef_stderr_(self) -> Floats:
         """The standard errors of `coef_`; infinite where the rows do not determine a weight."""
         errors = self._errors(state := self._seen()).of_weights()
         return errors[0] if state.flat else errors
 
     @property
-    def intercept_stderr_(self) -> float | NDArray[np.float64]:
+    def intercept_stderr_(self) -> float | Floats:
         """The standard error of `intercept_`."""
         errors = self._errors(state := self._seen()).of_intercept()
         return float(errors[0]) if state.flat else errors
 
     @property
-    def feature_means_(self) -> NDArray[np.float64]:
+    def feature_means_(self) -> Floats:
         """The mean of each feature over the valid rows."""
         return self._seen().summary.table[0, : self.n_features_in_].copy()
 
     @property
-    def spread_(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def spread_(self) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each feature, and then of each target."""
         mean, deviation = summary.statistics(self._seen().summary)
         return mean.copy(), deviation.copy()
 
     @property
-    def loss_curve_(self) -> NDArray[np.float64]:
+    def loss_curve_(self) -> Floats:
         """The objective after each iteration, in standardised units; computed when asked for.
 
         With `n_iter=None` it has one entry, the minimum. Several targets have a column each.

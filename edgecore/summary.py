@@ -6,28 +6,24 @@ rows it holds the centred rows instead, which are smaller; nothing outside needs
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
+from edgecore.aliases import Array, Floats, Indices
 from edgecore.kernels._summary import Summary as Summary
 from edgecore.kernels._summary import is_wide
 from edgecore.kernels._summary import require_room as require_room
 from edgecore.kernels.blas import OneThread
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
 _BLOCK_CELLS = 262_144
 _STATISTICS = ("mean", "mean_rest", "std")
 
 
-def statistics(summary: Summary) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def statistics(summary: Summary) -> tuple[Floats, Floats]:
     """Return the mean and the deviation of each column."""
     return summary.table[0, : summary.width], summary.table[2, : summary.width]
 
 
-def _rows(summary: Summary, columns: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+def _rows(summary: Summary, columns: slice | Indices) -> Floats:
     result, filled = np.empty((max(summary.count - 1, 0), len(summary.table[0, columns]))), 0
     for factor, rows in summary.parts or ():
         np.multiply(factor, rows[:, columns], out=result[filled : filled + len(rows)])
@@ -35,15 +31,13 @@ def _rows(summary: Summary, columns: slice | NDArray[np.intp]) -> NDArray[np.flo
     return result
 
 
-def standardised_rows(summary: Summary, columns: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+def standardised_rows(summary: Summary, columns: slice | Indices) -> Floats:
     """Return those columns of a wide summary's rows, whose products are the correlations."""
     std = statistics(summary)[1][columns]
     return _rows(summary, columns) / np.where(std > 0, std, np.inf)
 
 
-def correlations(
-    summary: Summary, rows: NDArray[np.intp], columns: NDArray[np.intp]
-) -> NDArray[np.float64]:
+def correlations(summary: Summary, rows: Indices, columns: Indices) -> Floats:
     """Return those rows and columns of the correlation matrix, which has 0 for a constant."""
     if summary.parts is not None:
         return standardised_rows(summary, rows).T @ standardised_rows(summary, columns)
@@ -51,7 +45,7 @@ def correlations(
     return np.where(rows[:, None] >= columns, lower[rows][:, columns], lower[columns][:, rows].T)
 
 
-def to_arrays(summary: Summary) -> dict[str, NDArray[Any]]:
+def to_arrays(summary: Summary) -> dict[str, Array]:
     """Return a summary as plain arrays, with the features first and then the targets.
 
     `mean + mean_rest` is each column's mean. There is either a `correlation` matrix, or `rows`
@@ -72,7 +66,7 @@ def to_arrays(summary: Summary) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def to_saved(summary: Summary) -> dict[str, NDArray[Any]]:
+def to_saved(summary: Summary) -> dict[str, Array]:
     """Return `to_arrays` in a form that tells nothing but the means and the covariance.
 
     Any rotation of a wide summary's rows has the same covariance. This takes the one that makes
@@ -95,7 +89,7 @@ def to_saved(summary: Summary) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def from_arrays(arrays: dict[str, NDArray[Any]]) -> Summary:
+def from_arrays(arrays: dict[str, Array]) -> Summary:
     """Return the summary that `to_arrays` described; raise `ValueError` if none could be."""
     (d, t, count), (weight,) = arrays["counts"].tolist(), arrays["weight"].tolist()
     # Version 1 has no `effective`. Under forgetting, and with whole weights, this is less.

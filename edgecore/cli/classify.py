@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 import edgecore
+from edgecore.aliases import Floats, Indices
 from edgecore.cli.inputs import open_rows, reading_of
 from edgecore.cli.outputs import check_output, model_writer
 from edgecore.formats.weights import Weights, read_weights
@@ -87,7 +87,7 @@ def _source(weights: Weights, graph: Source | None, n_features: int) -> Source:
 
 def _load(
     path: str, reading: Reading, weights: Weights, spare: Sequence[str] = ()
-) -> tuple[list[str] | None, NDArray[np.float64], NDArray[np.intp] | None]:
+) -> tuple[list[str] | None, Floats, Indices | None]:
     """Return a whole table's feature names, rows and class numbers. It may hold `spare` columns."""
     counts = weights.feature_counts()
     with open_rows(path, reading, count=min(counts)) as rows:

@@ -6,9 +6,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgecore import DivergenceWarning, MomentumRegressor
+from edgecore.aliases import Floats, Mask
 
 FEWEST_ROWS = 10
 PENALTIES = (0.0, *(float(f"{digit}e{power}") for power in range(-6, 2) for digit in (1, 3)))
@@ -24,9 +24,9 @@ class Parts:
 
     def add(
         self,
-        X: NDArray[np.float64],
-        y: NDArray[np.float64],
-        usable: NDArray[np.bool_],
+        X: Floats,
+        y: Floats,
+        usable: Mask,
         **names: Any,
     ) -> None:
         """Add rows, as `partial_fit` does."""
@@ -52,7 +52,7 @@ class Parts:
         """Whether there are rows enough to hold some out."""
         return self._is_split and self._count >= FEWEST_ROWS
 
-    def held_out(self, l2: float) -> NDArray[np.float64]:
+    def held_out(self, l2: float) -> Floats:
         """Return each target's RMSE on the latest rows, for a fit on the others."""
         early, late = self._parts[0][1], self.joined(1)
         with warnings.catch_warnings():

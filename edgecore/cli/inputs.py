@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 import edgecore
+from edgecore.aliases import Floats
 from edgecore.messages import name_key
 from edgecore.progress import progress
 from edgecore.tables.reading import Reading
 from edgecore.training.log import Condition, Log, code_of
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from edgecore.tables.rows import Rows
+
 
 Model = edgecore.PrunedClassifier | edgecore.MomentumRegressor
 
@@ -112,7 +112,7 @@ def needed_features(model: Model) -> list[int]:
     return list(range(model.n_features_in_))
 
 
-def usual_values(model: edgecore.MomentumRegressor) -> NDArray[np.float64] | None:
+def usual_values(model: edgecore.MomentumRegressor) -> Floats | None:
     """Return lower and upper bounds on most values that its features and targets have had."""
     mean, deviation = model.spread_
     with np.errstate(over="ignore"):

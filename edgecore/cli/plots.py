@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from edgecore.aliases import Floats
 from edgecore.formats.files import replacing
 from edgecore.messages import printable, warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+
 MOST_CLASSES = 2000
 MOST_TARGETS = 16
 MOST_LABELLED = 20  # classes whose names and counts still fit
 
 
-def against_truth(
-    path: str, truth: NDArray[np.float64], predicted: NDArray[np.float64], targets: Sequence[str]
-) -> None:
+def against_truth(path: str, truth: Floats, predicted: Floats, targets: Sequence[str]) -> None:
     """Draw a panel for each target, with later rows in lighter colours, so that drift shows."""
     if len(targets) > MOST_TARGETS:
         warn(f"{path} shows only the first {MOST_TARGETS} targets")

@@ -3,13 +3,12 @@
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 import edgecore
+from edgecore.aliases import Array, Floats
 from edgecore.cli.inputs import open_features, reading_to_predict, usual_values
 from edgecore.cli.outputs import check_output, open_output
 from edgecore.inputs.arrays import NotFiniteError
@@ -21,7 +20,7 @@ from edgecore.tables.writing import CsvWriter
 # Results are made and written this many at a time, so that many classes need no more memory.
 RESULT_CELLS = 1 << 18
 
-Answer = Callable[[NDArray[np.float64]], list[NDArray[Any]]]  # one vector per heading
+Answer = Callable[[Floats], list[Array]]  # one vector per heading
 
 
 def predict(args: Namespace) -> None:
@@ -81,7 +80,7 @@ def _answers(answer: Answer, rows: Rows, batch: Batch, part: slice) -> list[pa.A
 def _classifying(model: edgecore.PrunedClassifier, proba: bool) -> tuple[list[str], Answer]:
     kept = model.kept_.tolist()
 
-    def answer(X: NDArray[np.float64]) -> list[NDArray[Any]]:
+    def answer(X: Floats) -> list[Array]:
         labels = model.predict(X, columns=kept)
         return [labels, *model.predict_proba(X, columns=kept).T] if proba else [labels]
 
@@ -95,7 +94,7 @@ def _regressing(model: edgecore.MomentumRegressor, std: bool) -> tuple[list[str]
     suffixes = [""] if count == 1 else [f"_{label}" for label in labels]
     headings = [kind + suffix for kind in ("prediction", "std")[: 1 + std] for suffix in suffixes]
 
-    def answer(X: NDArray[np.float64]) -> list[NDArray[Any]]:
+    def answer(X: Floats) -> list[Array]:
         results = model.predict(X, return_std=True) if std else [model.predict(X)]
         return [column for result in results for column in result.reshape(len(X), count).T]
 

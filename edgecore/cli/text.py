@@ -9,15 +9,13 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import edgecore
 from edgecore._gd import MAX_ITERATIONS
+from edgecore.aliases import Floats
 from edgecore.cli.inputs import standard_input
 from edgecore.inputs.arrays import NotFiniteError
 from edgecore.messages import counted, quoted
-
-Floats = NDArray[np.float64]
 
 MAX_COUNT = 2**53  # beyond it a float64 no longer tells whole numbers apart
 _ROUNDING = Context(prec=320, rounding=ROUND_HALF_UP)  # digits enough for the largest float64

@@ -4,10 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 import edgecore
+from edgecore.aliases import Floats, Mask
 from edgecore.cli.holdout import Parts
 from edgecore.cli.inputs import open_rows, reading_of
 from edgecore.cli.outputs import check_output, model_writer
@@ -21,8 +19,6 @@ from edgecore.training.solve import SETTINGS
 
 MOST_SHOWN = 40  # features whose weights `fit` prints
 MOST_JUDGED = 500  # features; holding rows out takes the memory of several summaries
-
-Floats = NDArray[np.float64]
 
 
 def fit(args: Namespace) -> None:
@@ -77,7 +73,7 @@ def reading_for(model: edgecore.MomentumRegressor, args: Namespace, log: Log) ->
 
 def examples(
     rows: Rows, features: list[int], usual: Floats | None = None
-) -> Iterator[tuple[Floats, Floats, NDArray[np.bool_]]]:
+) -> Iterator[tuple[Floats, Floats, Mask]]:
     """Yield each block's features and targets, and which of its rows are usable."""
     d, targets, table = len(features), rows.reading.target, rows.table
     if table.place == "row" and not rows.reading.log.valid:

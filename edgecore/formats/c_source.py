@@ -9,14 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from string import Template
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgecore.aliases import Array, Singles
 from edgecore.formats import float32, int8
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _TILE = 10  # outputs at a time: about as many sums as a Cortex-M4 has integer registers for
 _NEAR_BYTES = 60_000  # an AVR's pointers reach 64 KB of flash, where other data lies too
@@ -266,7 +264,7 @@ def regressor(model: float32.Model, as_array: bool) -> str:
     return "\n".join([*_tables({"means": model.means}, model.layers), _score(model), predict])
 
 
-def float_classifier(model: float32.Model, W: NDArray[np.float32], probabilities: bool) -> str:
+def float_classifier(model: float32.Model, W: Singles, probabilities: bool) -> str:
     """Return the code of a classifier. `W` is its last layer's weights for every class."""
     layers, last = model.layers, len(model.layers) - 1
     parts = _tables({"means": model.means}, layers)
@@ -307,7 +305,7 @@ def _fill(text: str, **values: object) -> str:
     return Template(text).safe_substitute(values)
 
 
-def _tables(others: dict[str, NDArray[Any]], layers: _Layers) -> list[str]:
+def _tables(others: dict[str, Array], layers: _Layers) -> list[str]:
     tables = dict(others)
     for depth, (W, bias, *_) in enumerate(layers):
         tables |= {f"weights{depth}": W, f"bias{depth}": bias}
@@ -318,7 +316,7 @@ def _tables(others: dict[str, NDArray[Any]], layers: _Layers) -> list[str]:
     ]
 
 
-def _table(name: str, values: NDArray[Any], indent: str = "") -> str:
+def _table(name: str, values: Array, indent: str = "") -> str:
     kind = _TYPES[values.dtype.name]
     literals = [*map(kind.literal.format, values.ravel().tolist())]
     lines = [
@@ -332,7 +330,7 @@ def _table(name: str, values: NDArray[Any], indent: str = "") -> str:
     return "".join(f"{indent}{line}\n" for line in lines)
 
 
-def _read(table: NDArray[Any], entry: str) -> str:
+def _read(table: Array, entry: str) -> str:
     kind = _TYPES[table.dtype.name]
     return f"EDGECORE_READ({kind.name}, {kind.size}, {entry})"
 
@@ -342,7 +340,7 @@ def _width(outputs: int) -> int:
     return -(-outputs // -(-outputs // _TILE))
 
 
-def _tile(text: str, depth: int, W: NDArray[Any], bias: NDArray[Any], **values: str) -> str:
+def _tile(text: str, depth: int, W: Array, bias: Array, **values: str) -> str:
     """Return the function that writes a layer's outputs from `j` on."""
     kind, width = _TYPES[bias.dtype.name].name, _width(len(bias))
     n_sums = width - (len(bias) - W.shape[1]) if len(W) else 0
@@ -398,7 +396,7 @@ def _float_input(depth: int, array: str) -> str:
     return f"{array}[i]" + ("" if depth else " - EDGECORE_READ(float, float, ${name}_means_[i])")
 
 
-def _score(model: float32.Model, every: NDArray[np.float32] | None = None) -> str:
+def _score(model: float32.Model, every: Singles | None = None) -> str:
     """Return `score`, from the last layer's weights for `every` output if it stores fewer."""
     depth = len(model.layers) - 1
     W, bias = model.layers[depth]

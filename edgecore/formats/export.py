@@ -7,17 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from string import Template
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from edgecore.aliases import Array, Floats, Indices, Layer
 from edgecore.formats import c_source, float32, int8
 from edgecore.kernels.layers import activations
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from edgecore.formats.float32 import Floats, Layer
 
 _MAX_STRING_BYTES = 4095  # the longest literal that a C99 compiler must accept
 _MAX_WORD = 40  # characters of a column or class name that go into its constant
@@ -51,8 +47,8 @@ $strings        0
 class Calibration(NamedTuple):
     """Typical rows of a classifier's kept features, and the position of each one's class."""
 
-    rows: NDArray[Any]
-    labels: NDArray[np.intp]
+    rows: Array
+    labels: Indices
 
 
 def table_bytes(widths: Sequence[int]) -> int:
@@ -115,7 +111,7 @@ def regressor_header(
     rows: float32.Spread,
     columns: Sequence[str] | None,
     targets: Sequence[str] | None,
-    calibration: NDArray[Any] | None = None,
+    calibration: Array | None = None,
 ) -> str:
     """Return a header for the predictions `x @ coef.T + intercept`, fitted to those `rows`."""
     W = np.atleast_2d(coef).T
@@ -137,7 +133,7 @@ def _without_empty(layers: Sequence[Layer]) -> Sequence[Layer]:
     return [(np.zeros((k, len(scores))), scores)]
 
 
-def _blocks(rows: NDArray[Any], width: int) -> Iterator[Floats]:
+def _blocks(rows: Array, width: int) -> Iterator[Floats]:
     """Yield so many rows at a time that a layer of that width takes little memory."""
     if not len(rows):
         raise ValueError("calibration has no rows")
@@ -146,7 +142,7 @@ def _blocks(rows: NDArray[Any], width: int) -> Iterator[Floats]:
         yield rows[start : start + step].astype(np.float64)
 
 
-def _require_same_labels(labels: NDArray[np.intp], own: NDArray[np.intp], weights: str) -> None:
+def _require_same_labels(labels: Indices, own: Indices, weights: str) -> None:
     changed, n = np.count_nonzero(labels != own), len(own)
     if 100 * changed > _MOST_PERCENT * n:
         way = (

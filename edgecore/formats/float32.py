@@ -7,17 +7,12 @@ so no arithmetic of its own can make up for that.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgecore.aliases import Array, Floats, Indices, Layer, Mask, Singles
 from edgecore.kernels.layers import activations
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Floats = NDArray[np.float64]
-    Layer = tuple[Floats, Floats]  # inputs × outputs, and a bias; ReLU follows all but the last
 
 _UNIT = 2.0**-24  # the relative error of one rounding
 _EXACT = 2.0**24  # whole numbers up to here are floats, such as the counts of a 24-bit ADC
@@ -39,11 +34,11 @@ class Spread(NamedTuple):
 class Model(NamedTuple):
     """A model in floats."""
 
-    means: NDArray[np.float32]
-    layers: list[tuple[NDArray[np.float32], NDArray[np.float32]]]
+    means: Singles
+    layers: list[tuple[Singles, Singles]]
 
     @np.errstate(over="ignore", invalid="ignore")
-    def labels(self, rows: Floats) -> NDArray[np.intp]:
+    def labels(self, rows: Floats) -> Indices:
         """Return what the header's `predict` returns for each row, without fused multiply-adds."""
         values = rows.astype(np.float32) - self.means
         for W, bias in self.layers:
@@ -55,18 +50,18 @@ class Model(NamedTuple):
         return np.where(np.isfinite(sums).all(axis=1), sums.argmax(axis=1), -1)
 
 
-def stored(W: NDArray[Any]) -> NDArray[Any]:
+def stored(W: Array) -> Array:
     """Return the weights that label a row: of two classes, only the second's lead."""
     return W[:, 1:] - W[:, :1] if W.shape[1] == 2 else W
 
 
-def padded(sums: NDArray[Any], n_outputs: int) -> NDArray[Any]:
+def padded(sums: Array, n_outputs: int) -> Array:
     """Return the sums of the `stored` weights, with 0 for a class that has none."""
     return np.pad(sums, ((0, 0), (n_outputs - sums.shape[1], 0)))
 
 
 @np.errstate(over="ignore")
-def exact_columns(blocks: Iterable[Floats]) -> NDArray[np.bool_]:
+def exact_columns(blocks: Iterable[Floats]) -> Mask:
     """Tell which columns of the calibration rows a float holds exactly."""
     exact = [(rows.astype(np.float32) == rows).all(axis=0) for rows in blocks]
     return np.asarray(np.all(exact, axis=0))
@@ -74,7 +69,7 @@ def exact_columns(blocks: Iterable[Floats]) -> NDArray[np.bool_]:
 
 @np.errstate(over="ignore", invalid="ignore")
 def require_close_predictions(
-    W: Floats, rows: Spread, names: Sequence[str], exact: NDArray[np.bool_] | None
+    W: Floats, rows: Spread, names: Sequence[str], exact: Mask | None
 ) -> None:
     """Refuse a regressor if rounding a column, which `names` describes, moves a prediction.
 
@@ -107,7 +102,7 @@ def require_close_predictions(
             )
 
 
-def _are_counts(rows: Spread, reach: Floats) -> NDArray[np.bool_]:
+def _are_counts(rows: Spread, reach: Floats) -> Mask:
     """Tell which columns may hold only whole numbers that a float holds exactly.
 
     Whole numbers have a whole sum and a whole sum of squares, which the statistics still show.
@@ -140,7 +135,7 @@ def require_close_scores(
     layers: Sequence[Layer],
     means: Floats | None,
     names: Sequence[str],
-    exact: NDArray[np.bool_] | None,
+    exact: Mask | None,
 ) -> None:
     """Refuse a classifier if rounding a column, which `names` describes, can change a label.
 
@@ -210,7 +205,7 @@ def narrowed(layers: Sequence[Layer], means: Floats) -> Model:
     return model
 
 
-def narrow(values: NDArray[Any], what: str) -> NDArray[np.float32]:
+def narrow(values: Array, what: str) -> Singles:
     """Return `values` as floats, or refuse one that is too large, as a `what`."""
     with np.errstate(over="ignore", under="ignore"):
         floats = values.astype(np.float32)

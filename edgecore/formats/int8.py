@@ -11,17 +11,14 @@ bits. No other float takes part in a label, which is therefore the same on every
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from edgecore.aliases import Floats, Indices, Layer, Singles
 from edgecore.formats import float32
 from edgecore.kernels.layers import activations
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from edgecore.formats.float32 import Floats, Layer
 
 HEADROOM = 8  # how far beyond the calibration rows a count may go
 _MOST_SUM = 2**29 - 1  # with a bias of twice this, two scores' difference still fits int32
@@ -43,12 +40,12 @@ class Rounded(NamedTuple):
 class Model(NamedTuple):
     """A classifier in integers. With two classes, only the second has weights."""
 
-    offsets: NDArray[np.float32]  # what is added to each reading
+    offsets: Singles  # what is added to each reading
     layers: list[Rounded]
     unit: float  # of the last layer's sums, as a score
 
     @np.errstate(over="ignore")
-    def labels(self, rows: Floats) -> NDArray[np.intp]:
+    def labels(self, rows: Floats) -> Indices:
         """Return what the header's `predict` returns for each row."""
         bits = (rows.astype(np.float32) + self.offsets).view(np.uint32).astype(np.int64)
         sums, beyond = bits, np.zeros(len(rows), bool)

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats, Indices
 from edgecore.formats.files import replacing
 
 VERSION = 2
@@ -45,7 +45,7 @@ _MALFORMED = (
 )
 
 Values = dict[str, Any]
-_Arrays = dict[str, NDArray[Any]]
+_Arrays = dict[str, Array]
 _Path = str | os.PathLike[str]
 
 
@@ -108,7 +108,7 @@ def checking(source: _Path) -> Iterator[None]:
         raise ValueError(f"{source} is truncated or altered: {error}") from error
 
 
-def holds(classes: NDArray[Any]) -> bool:
+def holds(classes: Array) -> bool:
     """Tell whether a file gives these classes back with their dtype."""
     return bool(re.fullmatch(_DTYPES, classes.dtype.str))
 
@@ -127,7 +127,7 @@ class _Archive:
     def __contains__(self, name: str) -> bool:
         return f"{name}.npy" in self._zip.namelist()
 
-    def member(self, name: str, dtypes: str, ndim: int) -> NDArray[Any]:
+    def member(self, name: str, dtypes: str, ndim: int) -> Array:
         """Return an array as a view of bytes that the file holds, whatever its header claims."""
         info = self._zip.getinfo(f"{name}.npy")
         if info.compress_type != zipfile.ZIP_STORED:
@@ -144,7 +144,7 @@ class _Archive:
             raise ValueError(f"{name} has the wrong shape")
         return np.frombuffer(data, dtype, offset=start.tell()).reshape(shape)
 
-    def floats(self, name: str, ndim: int) -> NDArray[np.float64]:
+    def floats(self, name: str, ndim: int) -> Floats:
         array = self.member(name, "<f8", ndim)
         if not np.isfinite(array).all():
             raise ValueError(f"{name} is not finite")
@@ -167,15 +167,15 @@ class _Archive:
 
 
 def _classifier_parts(
-    weights: NDArray[np.float64],
-    bias: NDArray[np.float64],
-    kept: NDArray[np.intp],
+    weights: Floats,
+    bias: Floats,
+    kept: Indices,
     n_features: int,
-    classes: NDArray[Any] | None,
+    classes: Array | None,
     feature_names: tuple[str, ...] | None,
-    means: NDArray[np.float64] | None,
+    means: Floats | None,
     probabilities: bool,
-    hidden: tuple[tuple[NDArray[np.float64], NDArray[np.float64]], ...],
+    hidden: tuple[tuple[Floats, Floats], ...],
 ) -> tuple[Values, _Arrays]:
     labels = np.arange(len(bias)) if classes is None else classes
     if labels.dtype.kind in "OT":  # Python objects and NumPy's strings of any length

@@ -12,8 +12,8 @@ from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats
 from edgecore.messages import listed, quoted
 
 MAX_NPZ_BYTES = 2 << 30  # unpacked
@@ -26,9 +26,9 @@ class Weights(NamedTuple):
     """A matrix as its file holds it, with what was found beside it."""
 
     path: str
-    matrix: NDArray[Any]
+    matrix: Array
     rows: str | None  # "classes" or "features", if that is known
-    bias: NDArray[Any] | None
+    bias: Array | None
     classes: list[Any] | None
 
     def feature_counts(self) -> list[int]:
@@ -36,7 +36,7 @@ class Weights(NamedTuple):
         height, width = self.matrix.shape
         return {"features": [height], "classes": [width]}.get(self.rows or "", [height, width])
 
-    def oriented(self, n_features: int | None) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    def oriented(self, n_features: int | None) -> tuple[Array, Array | None]:
         """Return `W`, features by classes, and its bias, given the data's width if it is known."""
         rows = self.rows or _rows_hold("features", "classes", n_features, self.matrix.shape)
         if rows is None:
@@ -55,7 +55,7 @@ class Weights(NamedTuple):
 
 class _Tensors(NamedTuple):
     shapes: dict[str, tuple[int, ...]]
-    load: Callable[[str], NDArray[Any]]
+    load: Callable[[str], Array]
 
 
 def read_weights(
@@ -166,7 +166,7 @@ def _require_no_others(
 
 def _find_bias(
     path: str, tensors: _Tensors, weight: str, name: str | None
-) -> tuple[str | None, NDArray[Any] | None]:
+) -> tuple[str | None, Array | None]:
     """Return the bias, and its name if it is in the same file."""
     if name == "none":
         return None, None
@@ -194,7 +194,7 @@ def _find_bias(
     return name, _as_bias(path, name, tensors.load(name), matrix)
 
 
-def _as_bias(path: str, name: str, array: NDArray[Any], matrix: tuple[int, ...]) -> NDArray[Any]:
+def _as_bias(path: str, name: str, array: Array, matrix: tuple[int, ...]) -> Array:
     if not _could_be_bias(array.shape, matrix):
         raise ValueError(
             f"{path}: {name} has shape {array.shape}, which is not one number for each class of "
@@ -203,7 +203,7 @@ def _as_bias(path: str, name: str, array: NDArray[Any], matrix: tuple[int, ...])
     return _numeric(path, name, array).ravel()
 
 
-def _numeric(path: str, name: str, array: NDArray[Any]) -> NDArray[np.float64]:
+def _numeric(path: str, name: str, array: Array) -> Floats:
     if not (array.dtype.kind in "iuf" or array.dtype.name == "bfloat16"):
         raise ValueError(f"{path}: {name} holds {array.dtype}, not real numbers")
     values = np.array(array, np.float64)
@@ -223,7 +223,7 @@ def _naming(path: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
         raise ValueError(f"{path} cannot be read as {kind}: {error}") from None
 
 
-def load_array(path: str) -> NDArray[Any]:
+def load_array(path: str) -> Array:
     """Map a `.npy` file into memory, so that its header cannot claim more than it holds."""
     with _naming(path, ".npy"):
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
@@ -251,7 +251,7 @@ def _open_npz(path: str) -> _Tensors:
 def _open_safetensors(path: str) -> _Tensors:
     from safetensors import SafetensorError, safe_open
 
-    def load(name: str) -> NDArray[Any]:
+    def load(name: str) -> Array:
         kind = file.get_slice(name).get_dtype()
         if kind == "BF16":
             import ml_dtypes  # noqa: F401  (it teaches NumPy the type)

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
+from edgecore.aliases import Array, Indices
 from edgecore.inputs.frames import as_frame
 from edgecore.inputs.numbers import is_plain, numbers_in
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _BLOCK_CELLS = 65_536  # checked at a time
 
@@ -33,20 +29,20 @@ def not_finite(
     return NotFiniteError(f"{name} has {what} at {place}; it must be finite", name, row, column)
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
+def frozen(array: Array) -> Array:
     """Make an array read-only, and return it."""
     array.flags.writeable = False
     return array
 
 
-def as_slice(picks: NDArray[np.intp]) -> slice | NDArray[np.intp]:
+def as_slice(picks: Indices) -> slice | Indices:
     """Return indices as a slice if they are consecutive, so that taking them copies nothing."""
     if len(picks) and (picks[1:] - picks[:-1] == 1).all():
         return slice(picks[0], picks[-1] + 1)
     return picks
 
 
-def as_numbers(value: object, name: str) -> NDArray[Any]:
+def as_numbers(value: object, name: str) -> Array:
     """Return an array of real numbers, without a copy if `value` is one. Missing cells are NaN."""
     plain = is_plain(value)
     frame = None if plain else as_frame(value, name)
@@ -56,7 +52,7 @@ def as_numbers(value: object, name: str) -> NDArray[Any]:
     return matrix[:, as_slice(picks)]
 
 
-def as_matrix(value: object, name: str, width_if_empty: int = 0) -> NDArray[Any]:
+def as_matrix(value: object, name: str, width_if_empty: int = 0) -> Array:
     """Return a 2-D array of real numbers. An empty list counts as no rows."""
     array = as_numbers(value, name)
     if array.shape == (0,):
@@ -70,7 +66,7 @@ def as_matrix(value: object, name: str, width_if_empty: int = 0) -> NDArray[Any]
     return array
 
 
-def require_finite(array: NDArray[Any], name: str) -> None:
+def require_finite(array: Array, name: str) -> None:
     """Raise `NotFiniteError` for the first NaN or infinity of a vector or matrix."""
     step = max(1, _BLOCK_CELLS * len(array) // max(1, array.size))
     for start in range(0, len(array), step):

@@ -6,17 +6,15 @@ import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgecore.aliases import Array, Indices
 from edgecore.inputs.arrays import as_matrix, frozen, not_finite
 from edgecore.inputs.arrays import as_slice as as_slice
 from edgecore.inputs.frames import as_frame
 from edgecore.inputs.numbers import is_plain, numbers_in
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 Names = tuple[str, ...]
 Columns = Iterable[str] | Iterable[int]
@@ -25,9 +23,9 @@ Columns = Iterable[str] | Iterable[int]
 class Found(NamedTuple):
     """The caller's data as a matrix, and where the wanted columns are."""
 
-    matrix: NDArray[Any]
-    picks: NDArray[np.intp]  # in `matrix`
-    positions: NDArray[np.intp]  # in the caller's data, which may have more columns
+    matrix: Array
+    picks: Indices  # in `matrix`
+    positions: Indices  # in the caller's data, which may have more columns
     labels: Sequence[Any] | None  # of the caller's columns
 
     def require_finite(self, name: str, rows: Any) -> None:
@@ -76,7 +74,7 @@ def as_list(columns: Columns) -> list[Any]:
 
 def find(
     X: object,
-    needed: NDArray[np.intp] | None,
+    needed: Indices | None,
     n_features: int,
     names: Names | None,
     columns: Columns | None = None,
@@ -109,7 +107,7 @@ def find(
     return Found(matrix, picks, positions, labels)
 
 
-def select(X: object, names: Sequence[str], name: str = "X") -> NDArray[Any]:
+def select(X: object, names: Sequence[str], name: str = "X") -> Array:
     """Return the named columns of a data frame, in that order."""
     found = find(X, None, len(names), tuple(names), None, name)
     return found.matrix[:, as_slice(found.picks)]
@@ -133,7 +131,7 @@ def _require_width(
 
 
 @lru_cache(16)
-def _every(d: int) -> NDArray[np.intp]:
+def _every(d: int) -> Indices:
     """Return the indices of `d` features, which take a tenth of a one-row prediction to make."""
     return frozen(np.arange(d))
 
@@ -141,7 +139,7 @@ def _every(d: int) -> NDArray[np.intp]:
 @lru_cache(16)  # a device passes the same columns with every reading
 def _match(
     labels: Names | None, listed: tuple[Any, ...] | None, key: bytes, names: Names | None, name: str
-) -> NDArray[np.intp]:
+) -> Indices:
     """Return where the features in `key` are, given a frame's `labels`, `columns=`, or both."""
     needed = np.frombuffer(key, np.intp)
     if listed is not None:
@@ -159,7 +157,7 @@ def _match(
 
 def _by_columns(
     labels: Names | None, listed: Sequence[Any], needed: list[int], names: Names | None, name: str
-) -> NDArray[np.intp]:
+) -> Indices:
     if any(isinstance(column, str) for column in listed):
         if names is None:
             raise ValueError("this model has no column names, so columns must list feature indices")
@@ -179,7 +177,7 @@ def _by_columns(
     )
 
 
-def _positions(labels: Sequence[object], wanted: Sequence[object], name: str) -> NDArray[np.intp]:
+def _positions(labels: Sequence[object], wanted: Sequence[object], name: str) -> Indices:
     place = {label: position for position, label in enumerate(labels)}
     if missing := [label for label in wanted if label not in place]:
         raise ValueError(

@@ -13,16 +13,14 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import chain
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from edgecore.aliases import Array, Indices
 from edgecore.inputs.numbers import numbers_in
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Picked = tuple[NDArray[Any], NDArray[np.intp]]  # a matrix, and the chosen columns in it
+Picked = tuple[Array, Indices]  # a matrix, and the chosen columns in it
 
 _LONG = 32_768  # rows from which a call per column costs less than a copy of that column
 _FEW_CELLS = 65_536  # copied in less time than it takes to look for a way round
@@ -42,7 +40,7 @@ class Frame:
         self.data, self.name, self.numbered = data, name, False
         self.labels = self._labels()
 
-    def read(self, positions: NDArray[np.intp]) -> Picked:
+    def read(self, positions: Indices) -> Picked:
         """Return a matrix that holds the columns at `positions`, and where they are in it."""
         if not len(positions):
             return np.empty((len(self.data), 0)), positions
@@ -52,7 +50,7 @@ class Frame:
             picked = _in_place(columns, len(self.labels)) or _in_order(np.array(columns).T)
         return picked
 
-    def _numbers(self, position: int) -> NDArray[Any]:
+    def _numbers(self, position: int) -> Array:
         name = f"column {self.labels[position]!r} of {self.name}"
         column = numbers_in(self._column(position), name)
         if column.ndim != 1:
@@ -70,7 +68,7 @@ class Frame:
     def _column(self, position: int) -> Any:
         return self.data[self.data.columns[position]]
 
-    def _together(self, positions: NDArray[np.intp]) -> Picked | None:
+    def _together(self, positions: Indices) -> Picked | None:
         """Read the columns in one call, if that is right and faster."""
         return None
 
@@ -90,7 +88,7 @@ class _Pandas(Frame):
             return self.data[label]  # in half the time
         return self.data.iloc[:, position]
 
-    def _together(self, positions: NDArray[np.intp]) -> Picked | None:
+    def _together(self, positions: Indices) -> Picked | None:
         X = self.data
         all_types = X.dtypes.to_numpy()
         types = set(all_types[positions].tolist())
@@ -123,7 +121,7 @@ class _Polars(Frame):
     def _column(self, position: int) -> Any:
         return self.data.to_series(position)
 
-    def _together(self, positions: NDArray[np.intp]) -> Picked | None:
+    def _together(self, positions: Indices) -> Picked | None:
         X, picks = self.data, positions.tolist()
         few_rows = 0 < X.height <= _FEW_ROWS
         # Selecting columns takes longer than handing over some unused ones, if none can fail.
@@ -162,7 +160,7 @@ class _Arrow(Frame):
     def _column(self, position: int) -> Any:
         return self.data.column(position)
 
-    def _together(self, positions: NDArray[np.intp]) -> Picked | None:
+    def _together(self, positions: Indices) -> Picked | None:
         X = self.data.select(positions.tolist())
         batches = X.to_batches() if hasattr(X, "to_batches") else [X]
         if not (batches and X.num_rows):
@@ -204,7 +202,7 @@ class _Records(Frame):
         key = self._keys[position]
         return [row.get(key, np.nan) for row in self.data]
 
-    def _together(self, positions: NDArray[np.intp]) -> Picked | None:
+    def _together(self, positions: Indices) -> Picked | None:
         cells_of = itemgetter(*[self._keys[position] for position in positions.tolist()])
         with suppress(KeyError, ValueError):
             matrix = np.array(list(map(cells_of, self.data)))
@@ -241,11 +239,11 @@ def as_frame(value: Any, name: str) -> Frame | None:
     return None if reader is None else reader(value, name)
 
 
-def _in_order(matrix: NDArray[Any]) -> Picked:
+def _in_order(matrix: Array) -> Picked:
     return matrix, np.arange(matrix.shape[1])
 
 
-def _in_place(columns: list[NDArray[Any]], most: int) -> Picked | None:
+def _in_place(columns: list[Array], most: int) -> Picked | None:
     """View long columns as one matrix, if they lie in one block among `most` columns or fewer."""
     first = columns[0]
     if len(first) < _LONG or first.base is None:

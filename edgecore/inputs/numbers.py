@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from edgecore.aliases import Array, Floats
 
 # NumPy would cast these to float: a time in whatever unit it has, a complex number in part.
 _NOT_REAL = frozenset({np.datetime64, np.timedelta64, np.complex64, np.complex128, np.clongdouble})
@@ -23,7 +22,7 @@ def is_plain(value: Any) -> bool:
     return kind is np.ndarray
 
 
-def numbers_in(value: Any, name: str, known_plain: bool = False) -> NDArray[Any]:
+def numbers_in(value: Any, name: str, known_plain: bool = False) -> Array:
     """Return real numbers, without a copy if they are held as such. A missing one is NaN."""
     try:
         array = np.asarray(value if known_plain else _unwrapped(value, name))
@@ -72,7 +71,7 @@ def _unwrapped(value: Any, name: str) -> Any:
     return value.detach() if hasattr(kind, "detach") else value
 
 
-def _from_objects(array: NDArray[Any]) -> NDArray[np.float64]:
+def _from_objects(array: Array) -> Floats:
     for kind in set(map(type, array.ravel("K").tolist())):
         if kind in _NOT_REAL:
             raise ValueError(f"a {kind.__name__} is not a real number")

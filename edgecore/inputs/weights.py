@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
+from edgecore.aliases import Array, Floats
 from edgecore.inputs.arrays import not_finite
 from edgecore.inputs.columns import Found, find
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Vector = NDArray[Any] | None
+Vector = Array | None
 
 
-def row_weights(quality: Vector, weights: Vector, rows: range) -> NDArray[np.float64]:
+def row_weights(quality: Vector, weights: Vector, rows: range) -> Floats:
     """Check the flags and weights of those rows; return the weights, 0 where dirty."""
     start, stop = rows.start, rows.stop
     result = np.ones(len(rows)) if weights is None else weights[start:stop].astype(np.float64)
@@ -34,7 +32,7 @@ def row_weights(quality: Vector, weights: Vector, rows: range) -> NDArray[np.flo
     return result
 
 
-def refuse_rows(X: Any, y: NDArray[Any], quality: Vector, weights: Vector, rows: range) -> NoReturn:
+def refuse_rows(X: Any, y: Array, quality: Vector, weights: Vector, rows: range) -> NoReturn:
     """Say what is wrong with those rows of an array or a `Found`, which a kernel has refused."""
     valid = rows.start + np.flatnonzero(row_weights(quality, weights, rows))
     found = X if isinstance(X, Found) else find(X, None, X.shape[1], None)

@@ -1,9 +1,5 @@
-import numpy as np
-from numpy.typing import NDArray
-
+from edgecore.aliases import Floats, Mask
 from edgecore.kernels._model import Model
-
-_Floats = NDArray[np.float64]
 
 LAYOUTS: tuple[str, ...]
 
@@ -16,6 +12,6 @@ class Linear(Model):
         name: str,
         flat: bool = False,
         softmax: bool = False,
-        used: NDArray[np.bool_] | None = None,
-    ) -> _Floats: ...
-    def parameters(self) -> tuple[_Floats, _Floats, _Floats]: ...
+        used: Mask | None = None,
+    ) -> Floats: ...
+    def parameters(self) -> tuple[Floats, Floats, Floats]: ...

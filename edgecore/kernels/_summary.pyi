@@ -1,7 +1,6 @@
-import numpy as np
-from numpy.typing import NDArray
+from edgecore.aliases import Floats
 
-_Parts = tuple[tuple[float, NDArray[np.float64]], ...]
+_Parts = tuple[tuple[float, Floats], ...]
 
 MAX_SIDE: int
 ROUNDING_LIMIT: float
@@ -14,7 +13,7 @@ class Summary:
     count: int
     weight: float
     effective: float
-    table: NDArray[np.float64]
+    table: Floats
     parts: _Parts | None
     def __init__(
         self, d: int, t: int, count: int, weight: float, parts: _Parts | None, /

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from edgecore.aliases import Array, Floats
+
 _PAD = 16  # numbers in the widest vector
 _SPECTRAL = 512  # the largest side whose spectral norm is quick to find
 _MOST_UNITS = 65_536  # in all; the float32 bound assumes it
@@ -17,13 +17,13 @@ _MOST_UNITS = 65_536  # in all; the float32 bound assumes it
 class Packed(NamedTuple):
     """For each layer and then the scores: its weights, and its inputs' shifts and reaches."""
 
-    arrays: list[tuple[NDArray[Any], ...]]
+    arrays: list[tuple[Array, ...]]
     widths: list[int]
     numbers: list[tuple[float, float, float]]  # for int16: the radius, gain and margin
     least: float  # the part of the bound that is the same for every row
 
 
-def activations(layers: Sequence[tuple[Any, Any]], rows: NDArray[Any]) -> list[NDArray[Any]]:
+def activations(layers: Sequence[tuple[Any, Any]], rows: Array) -> list[Array]:
     """Return each layer's inputs, and then the scores."""
     values = [rows]
     for number, (W, bias) in enumerate(layers, 1):
@@ -47,7 +47,7 @@ def pack(
         if not np.max(sizes) < 2.0**100 or sum(map(len, shifts)) > _MOST_UNITS:
             return None
         shifts[-1] = shifts[-1].clip(-(2.0**120), 2.0**120)
-    arrays: list[tuple[NDArray[Any], ...]] = [
+    arrays: list[tuple[Array, ...]] = [
         (np.empty(0, dtype), _padded(shifts[-1], dtype), np.empty(0, dtype))
     ]
     effects, least = np.ones(len(shifts[-1])), 2.0**26 * tiny
@@ -141,20 +141,20 @@ def _lengths(rows: Floats) -> Any:
     return np.sqrt((rows**2).sum(axis=-1) + 1e-300)
 
 
-def _aligned(count: int, dtype: Any) -> NDArray[Any]:
+def _aligned(count: int, dtype: Any) -> Array:
     """Return zeros that start on a cache line."""
     cells = np.zeros(count + _PAD, dtype)
     start = -cells.ctypes.data % 64 // cells.itemsize
     return cells[start : start + count]
 
 
-def _padded(values: Floats, dtype: Any) -> NDArray[Any]:
+def _padded(values: Floats, dtype: Any) -> Array:
     cells = _aligned(len(values) // _PAD * _PAD + _PAD, dtype)
     cells[: len(values)] = values
     return cells
 
 
-def _by_lanes(W: NDArray[Any], dtype: Any, lanes: int) -> NDArray[Any]:
+def _by_lanes(W: Array, dtype: Any, lanes: int) -> Array:
     """Return, for each vector of outputs, a line of its weights on every input."""
     k, c = W.shape
     vectors = c // lanes + 1

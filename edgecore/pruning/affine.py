@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from edgecore.pruning.source import Floats, Indices
+from edgecore.aliases import Floats, Indices
 
 Folded = tuple[Floats, Floats]  # the weights on a step's input, and what the bias gains
 

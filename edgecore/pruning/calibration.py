@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgecore._gd import summarise
+from edgecore.aliases import Array, Floats, Indices, Layer
 from edgecore.classifier import PrunedClassifier
 from edgecore.inputs.arrays import NotFiniteError, as_slice
 from edgecore.inputs.columns import Found
 from edgecore.kernels._summary import Summary, merge
 from edgecore.progress import Show
-from edgecore.pruning.source import Floats, Indices, Layer
 from edgecore.summary import statistics
 
 SAMPLE_ROWS = 4096  # more only for many features or classes
@@ -29,7 +28,7 @@ class Sample(NamedTuple):
 
     means: Floats  # of all the rows, like the deviations
     deviations: Floats
-    rows: NDArray[Any]
+    rows: Array
     stands_for: Floats  # how many calibration rows each of these represents
     class_sizes: Floats  # how many calibration rows have each one's label
 
@@ -59,7 +58,7 @@ def read_sample(found: Found, layers: Sequence[Layer], show: Show) -> Sample:
     labeller = PrunedClassifier(*layers[-1], np.arange(d), d, hidden=layers[:-1])
     draw, step = _Draw(size, c), max(min(_BLOCK_CELLS // d, 1 << 15), 4 * FEWEST_ROWS)
 
-    def blocks() -> Iterator[NDArray[Any]]:
+    def blocks() -> Iterator[Array]:
         """Yield the rows, and draw the sample on the way."""
         for start in range(0, n, step):
             show(f"reading calibration rows: {start / n:.0%}")
@@ -82,7 +81,7 @@ def read_sample(found: Found, layers: Sequence[Layer], show: Show) -> Sample:
     return Sample(means, deviations, rows, class_sizes / np.bincount(labels)[labels], class_sizes)
 
 
-def _moments(blocks: Iterable[NDArray[Any]], columns: Indices) -> Floats:
+def _moments(blocks: Iterable[Array], columns: Indices) -> Floats:
     """Return the `columns`' means and deviations, by the training pass over strips of them."""
     totals: dict[int, Summary] = {}
     for block in blocks:

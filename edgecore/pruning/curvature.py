@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from edgecore.pruning.source import Floats, Indices
+from edgecore.aliases import Array, Floats, Indices
 
 RIDGE = 0.3  # the most, as a multiple of features / rows (squared, if that is below 1)
 
@@ -17,7 +14,7 @@ def _smaller_gram(A: Floats) -> Floats:
     return A @ A.T if len(A) <= A.shape[1] else A.T @ A
 
 
-def shrinkage(A: Floats, weights: NDArray[Any]) -> float:
+def shrinkage(A: Floats, weights: Array) -> float:
     """Return the ridge for standardised features whose rows had `weights` that add up to 1.
 
     Strongly correlated features need less, by the estimate of Chen et al. (OAS, 2010).
@@ -36,11 +33,11 @@ class Inverse:
         gram = _smaller_gram(A)
         gram.flat[:: len(gram) + 1] += ridge
         self._ridge, self._wide = ridge, len(gram) < len(A)
-        self._cells: NDArray[Any] = (
+        self._cells: Array = (
             A @ np.linalg.inv(np.linalg.cholesky(gram)).T if self._wide else np.linalg.inv(gram)
         )
 
-    def times(self, B: NDArray[Any]) -> Floats:
+    def times(self, B: Array) -> Floats:
         """Return H⁻¹ B."""
         U = self._cells
         product: Floats = (B - U @ (U.T @ B)) / self._ridge if self._wide else U @ B

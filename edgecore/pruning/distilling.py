@@ -6,14 +6,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats, Indices, Layer, Mask
 from edgecore.kernels.layers import activations
 from edgecore.progress import Show
 from edgecore.pruning.calibration import Sample
 from edgecore.pruning.last_layer import sharpness
 from edgecore.pruning.refit import softmax
-from edgecore.pruning.source import Floats, Indices, Layer, as_margins
+from edgecore.pruning.source import as_margins
 from edgecore.pruning.standardised import Standardised
 
 # Chosen on the networks of bench/accuracy.py.
@@ -28,7 +28,7 @@ def distil(
     pruned: list[Layer],
     kept: Indices,
     sample: Sample,
-    held: NDArray[np.bool_],
+    held: Mask,
     show: Show,
 ) -> list[Layer]:
     """Return the `pruned` layers trained, or as they are if the `held` rows find that no better."""
@@ -77,7 +77,7 @@ def distil(
 
 
 def _at_unit_size(
-    layers: list[Layer], rows: NDArray[Any], sharp: float
+    layers: list[Layer], rows: Array, sharp: float
 ) -> tuple[list[Layer], list[Floats]]:
     """Return the network in float32 with every unit of size 1, and the sizes that they had."""
     hidden = [np.sqrt(np.mean(values**2, axis=0)) for values in activations(layers, rows)[1:-1]]
@@ -107,7 +107,7 @@ class _Adam:
         self.layers, self._slopes = _views(self._values, layers), _views(self._gradient, layers)
         self._steps = 0
 
-    def step(self, rows: NDArray[Any], target: NDArray[Any], rate: float) -> None:
+    def step(self, rows: Array, target: Array, rate: float) -> None:
         *inputs, scores = activations(self.layers, rows)
         errors = (softmax(scores.T)[0].T - target) / len(rows)
         for number in reversed(range(len(inputs))):
@@ -121,7 +121,7 @@ class _Adam:
         self._values -= rate * self._mean / np.sqrt(self._square / (1 - 0.99**self._steps))
 
 
-def _views(vector: NDArray[Any], like: list[Layer]) -> list[Layer]:
+def _views(vector: Array, like: list[Layer]) -> list[Layer]:
     ends = np.cumsum([part.size for layer in like for part in layer])
     parts = np.split(vector, ends[:-1])
     return [(parts[2 * i].reshape(W.shape), parts[2 * i + 1]) for i, (W, _) in enumerate(like)]

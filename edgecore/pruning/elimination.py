@@ -8,10 +8,9 @@ sensor. The last row of V is the bias, which belongs to none and stays.
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Floats, Indices, Mask
 from edgecore.pruning.curvature import Inverse
-from edgecore.pruning.source import Floats, Indices
 
 EXACT = 128  # up to so many features go one by one; more go in batches of this size
 _CHEAP = 512  # up to so many, the inverse is renewed more often
@@ -27,7 +26,7 @@ def costs(inverse: Inverse, V: Floats, units: Indices) -> Floats:
     return total
 
 
-def choose(inverse: Inverse, V: Floats, units: Indices, most: int) -> NDArray[np.bool_]:
+def choose(inverse: Inverse, V: Floats, units: Indices, most: int) -> Mask:
     """Return which rows of V go: those of at least one unit, and at `most` that many."""
     if len(units) <= EXACT:
         return np.isin(units, _one_by_one(inverse, V, units, most))

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from edgecore.aliases import Array, Floats
 from edgecore.classifier import checked_names
 from edgecore.inputs.arrays import require_finite
 from edgecore.inputs.columns import Names, row_names
@@ -187,7 +188,7 @@ def _gives_softmax(model: Any, n_scores: int) -> bool:
     return given.size == odds.size and np.allclose(given, odds / odds.sum(), rtol=1e-4, atol=0)
 
 
-def _probe(model: Any, method: str, scores: NDArray[np.float64]) -> NDArray[Any]:
+def _probe(model: Any, method: str, scores: Floats) -> Array:
     """Return what `method` makes of one row that has the given scores."""
     probe = copy.copy(model)
     vars(probe).pop("feature_names_in_", None)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats, Indices, Layer, Singles
 from edgecore.progress import Show
 from edgecore.pruning.calibration import Sample
-from edgecore.pruning.refit import Imitation, Singles, softmax
+from edgecore.pruning.refit import Imitation, softmax
 from edgecore.pruning.search import STEPS, Search
-from edgecore.pruning.source import Floats, Indices, Layer, as_margins
+from edgecore.pruning.source import as_margins
 from edgecore.pruning.standardised import Standardised
 
 LAST_STEPS = 25
@@ -81,7 +79,7 @@ class LastLayer:
         return unseen
 
 
-def sharpness(scores: NDArray[Any]) -> float:
+def sharpness(scores: Array) -> float:
     """Return the factor that gives scores, with a column for each row, a median lead of LEAD."""
     top = np.partition(scores, -2, axis=0)[-2:] if len(scores) > 1 else scores
     leads = top[-1] - top[0]

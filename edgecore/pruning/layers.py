@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from edgecore.aliases import Floats
 from edgecore.inputs.arrays import require_finite
-from edgecore.pruning.source import Floats, Source, two_classes
+from edgecore.pruning.source import Source, two_classes
 
 ENDS = {"Softmax": "softmax", "LogSoftmax": "softmax", "Sigmoid": "sigmoid"}  # ONNX and PyTorch
 

@@ -6,17 +6,17 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from edgecore.aliases import Indices
+from edgecore.classifier import PrunedClassifier
 from edgecore.kernels._scheduler import default_floats
 from edgecore.pruning.importers import read_source
 from edgecore.pruning.ranking import Ranking
+from edgecore.pruning.source import Source
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-    from edgecore.classifier import PrunedClassifier
     from edgecore.pruning.recovery import Recovery
-    from edgecore.pruning.source import Indices, Source
 
 
 @default_floats

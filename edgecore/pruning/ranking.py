@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats, Indices
 from edgecore.classifier import PrunedClassifier
-from edgecore.pruning.source import Floats, Indices, Source
+from edgecore.pruning.source import Source
 from edgecore.pruning.ties import as_weights, select_rows
 
 
@@ -50,7 +49,7 @@ class Ranking:
         return source.model(kept, layers)
 
 
-def _sensor_norms(rows: NDArray[Any], sensors: Indices) -> Floats:
+def _sensor_norms(rows: Array, sensors: Indices) -> Floats:
     """Return a column of the L1 norms of each sensor's rows, added without loss."""
     ordered = np.abs(rows[np.argsort(sensors)], dtype=np.float64)
     blocks = np.split(ordered, np.cumsum(np.bincount(sensors))[:-1])

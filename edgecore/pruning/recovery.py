@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from edgecore.aliases import Floats, Indices, Layer
 from edgecore.classifier import PrunedClassifier
 from edgecore.inputs.columns import Found
 from edgecore.kernels.blas import OneThread
@@ -17,7 +18,7 @@ from edgecore.pruning.calibration import read_sample
 from edgecore.pruning.curvature import Inverse, shrinkage
 from edgecore.pruning.distilling import distil
 from edgecore.pruning.last_layer import LastLayer, honest_scale
-from edgecore.pruning.source import Floats, Indices, Layer, Source, contrasts
+from edgecore.pruning.source import Source, contrasts
 from edgecore.pruning.standardised import Standardised
 from edgecore.pruning.ties import pruned_count
 

@@ -6,15 +6,12 @@ its weights are a change to the bias.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats, Indices, Singles
 from edgecore.pruning.curvature import Inverse, shrinkage
-from edgecore.pruning.source import Floats, Indices
-
-Singles = NDArray[np.float32]
 
 # These two were chosen on the tuning sets of bench/accuracy.py, and matter little.
 HOLD = 0.3  # this times kept / rows is how firmly a refit is held to least squares
@@ -31,7 +28,7 @@ class Fit(NamedTuple):
     loss: float
 
 
-def softmax(scores: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def softmax(scores: Array) -> tuple[Array, Array]:
     """Return each column's probabilities and their logarithms."""
     logs = scores - scores.max(axis=0)
     probabilities = np.exp(np.maximum(logs, _FAINT))

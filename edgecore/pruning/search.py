@@ -6,10 +6,11 @@ from operator import attrgetter
 
 import numpy as np
 
+from edgecore.aliases import Indices
 from edgecore.progress import Show
 from edgecore.pruning import elimination
 from edgecore.pruning.refit import Fit, Imitation
-from edgecore.pruning.source import Indices, contrasts
+from edgecore.pruning.source import contrasts
 
 STEPS = 6  # of a refit on the way
 FEW = 16  # kept units, up to which swaps are tried

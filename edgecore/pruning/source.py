@@ -6,21 +6,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from edgecore.aliases import Array, Floats, Indices, Layer
 from edgecore.classifier import PrunedClassifier
 from edgecore.inputs.arrays import as_matrix
 from edgecore.inputs.columns import Found, Names, find, names_of
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Layer = tuple[NDArray[Any], Floats]  # weights, inputs × outputs, and bias
 
 
 class Source(NamedTuple):
     """An unpruned classifier that starts with `X @ W + bias`, and what is known of its features."""
 
-    W: NDArray[Any]
+    W: Array
     bias: Floats | None
     classes: ArrayLike | None = None
     feature_names: Names | None = None
@@ -86,14 +83,14 @@ class Source(NamedTuple):
         return source, find(X, self.used, d, source.feature_names, None, name)
 
 
-def two_classes(W: NDArray[Any], bias: Floats | None) -> tuple[NDArray[Any], Floats | None]:
+def two_classes(W: Array, bias: Floats | None) -> tuple[Array, Floats | None]:
     """Return a single score as two columns: it is the second class's lead over the first."""
     if W.shape[1] != 1:
         return W, bias
     return np.hstack([np.zeros_like(W), W]), None if bias is None else np.append(0.0, bias)
 
 
-def as_margins(change: Floats, W: NDArray[Any]) -> Floats:
+def as_margins(change: Floats, W: Array) -> Floats:
     """Shift a change to the scores so that a first column of zeros in `W` stays zero."""
     return change if W[:, 0].any() else change - change[..., :1]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from edgecore.aliases import Floats, Indices, Layer
 from edgecore.pruning.calibration import Sample
-from edgecore.pruning.source import Floats, Indices, Layer
 
 _STEADY = 2.0**-20  # of a column's mean: what float32's rounding can explain
 

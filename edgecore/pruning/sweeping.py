@@ -10,8 +10,9 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from edgecore.aliases import Array, Indices
 from edgecore.classifier import PrunedClassifier
 from edgecore.formats.export import table_bytes
 from edgecore.formats.files import replacing
@@ -22,6 +23,7 @@ from edgecore.pruning.prune import number_sensors, pruner
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
 
 Ratio = float | tuple[float, ...]  # one for all layers, or one for each
 _RATIOS = tuple(tenths / 10 for tenths in range(10))
@@ -205,7 +207,7 @@ def _as_ratios(ratios: Any) -> list[Ratio]:
     return [each if each[1:] else each[0] for each in sorted(given, key=lambda r: (max(r), r))]
 
 
-def _as_positions(y: ArrayLike, n_rows: int, classes: NDArray[Any]) -> NDArray[np.intp]:
+def _as_positions(y: ArrayLike, n_rows: int, classes: Array) -> Indices:
     """Return each label's place among the classes. One that has none is a mix-up, not a miss."""
     labels = np.asarray(y)
     if labels.shape != (n_rows,):
@@ -221,7 +223,7 @@ def _as_positions(y: ArrayLike, n_rows: int, classes: NDArray[Any]) -> NDArray[n
     return positions
 
 
-def _mean_recall(labels: NDArray[np.intp], truth: NDArray[np.intp]) -> float:
+def _mean_recall(labels: Indices, truth: Indices) -> float:
     sizes = np.bincount(truth)
     return float(np.mean(np.bincount(truth, labels == truth)[sizes > 0] / sizes[sizes > 0]))
 

@@ -7,16 +7,14 @@ The kernels settle every case that is clear beyond this margin, and bring the re
 from __future__ import annotations
 
 from math import floor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from edgecore import _prune
+from edgecore.aliases import Array, Floats, Indices
 from edgecore.inputs.arrays import as_matrix, as_numbers, require_finite
 from edgecore.inputs.rows import require_same_index
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 MARGIN = 2 * 2.0**-52
 
@@ -55,7 +53,7 @@ def winner(scores: list[float], magnitudes: list[float]) -> int:
     return best
 
 
-def as_weights(W: Any, bias: object) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+def as_weights(W: Any, bias: object) -> tuple[Array, Floats | None]:
     """Return `W` as a contiguous float matrix, and `bias` as a finite float64 vector or None."""
     if not _prune.is_contiguous_floats(W):
         if bias is not None and hasattr(W, "iloc"):
@@ -74,7 +72,7 @@ def as_weights(W: Any, bias: object) -> tuple[NDArray[Any], NDArray[np.float64] 
     return W, bias
 
 
-def select_rows(W: NDArray[Any], ratio: float) -> NDArray[np.intp]:
+def select_rows(W: Array, ratio: float) -> Indices:
     """Return the rows, ascending, that stay of a contiguous `W`. It needs `default_floats`."""
     kept = _prune.select_rows(W, pruned_count(ratio, len(W)), smallest)
     if kept is None:

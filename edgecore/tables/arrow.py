@@ -5,16 +5,15 @@ longer than a small command does. Going through buffers avoids that.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Mask
 from edgecore.messages import as_text
 
 
-def from_numpy(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -> pa.Array:
+def from_numpy(values: Array, present: Mask | None = None) -> pa.Array:
     """Return a vector as an Arrow array, null where `present` is false."""
     if values.dtype.kind == "S":
         return from_strings([*map(as_text, values.tolist())])
@@ -55,7 +54,7 @@ def joined(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
 
 
-def to_numpy(array: pa.Array, dtype: type[np.generic], null: float = 0) -> NDArray[Any]:
+def to_numpy(array: pa.Array, dtype: type[np.generic], null: float = 0) -> Array:
     """Return a numeric or boolean Arrow array as a vector of `dtype`, with `null` for nulls."""
     if not len(array):
         return np.empty(0, dtype)
@@ -65,6 +64,6 @@ def to_numpy(array: pa.Array, dtype: type[np.generic], null: float = 0) -> NDArr
     return np.where(to_mask(array.is_valid()), values, null) if array.null_count else values
 
 
-def to_mask(array: pa.Array) -> NDArray[np.bool_]:
+def to_mask(array: pa.Array) -> Mask:
     """Return a boolean Arrow array as a mask, false for nulls."""
     return to_numpy(array, np.uint8).view(np.bool_)

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats
 from edgecore.formats.weights import load_array
 from edgecore.messages import as_text, name_key, quoted
 from edgecore.tables import arrow
@@ -82,7 +82,7 @@ class _BinaryTable(Table):
         blocks = self._blocks(range(start, stop), self._used, ())
         return [row for block in blocks for row in self._content(block.numbers)]
 
-    def _content(self, numbers: NDArray[np.float64]) -> list[bytes]:
+    def _content(self, numbers: Floats) -> list[bytes]:
         rows = np.where(np.isnan(numbers), np.nan, numbers)[:, self._order].astype("<f8")
         return [row.tobytes() for row in rows]
 
@@ -129,7 +129,7 @@ class ArrayTable(_BinaryTable):
             column = partial(lambda part, i: arrow.from_numpy(_vector(part, places[i])), part)
             yield Block(values, column, some, some.stop)
 
-    def _rows(self, rows: range, used: list[int]) -> NDArray[Any]:
+    def _rows(self, rows: range, used: list[int]) -> Array:
         """Return whole rows, or their `used` columns if the file is ordered by columns."""
         if self._by_columns:
             starts = (index * self._shape[0] + rows.start for index in used)
@@ -137,16 +137,16 @@ class ArrayTable(_BinaryTable):
         width = math.prod(self._shape[1:])
         return self._read(rows.start * width, len(rows) * width).reshape(-1, *self._shape[1:])
 
-    def _read(self, start: int, count: int) -> NDArray[Any]:
+    def _read(self, start: int, count: int) -> Array:
         self._file.seek(self._offset + start * self._dtype.itemsize)
         return np.frombuffer(self._file.read(count * self._dtype.itemsize), self._dtype, count)
 
-    def _numbers(self, vector: NDArray[Any]) -> NDArray[Any]:
+    def _numbers(self, vector: Array) -> Array:
         is_numeric = vector.dtype.kind in "biuf"
         return vector if is_numeric else self.notation.numbers(arrow.from_numpy(vector))
 
 
-def _vector(rows: NDArray[Any], index: int) -> NDArray[Any]:
+def _vector(rows: Array, index: int) -> Array:
     fields = rows.dtype.names
     return rows[fields[index]] if fields else rows.reshape(len(rows), -1)[:, index]
 
@@ -210,7 +210,7 @@ class ParquetTable(_BinaryTable):
     ) -> pa.Array:
         return shown[index] if index in shown else self._shown(columns[index], index)
 
-    def _numbers(self, column: pa.Array, index: int) -> NDArray[np.float64]:
+    def _numbers(self, column: pa.Array, index: int) -> Floats:
         kind, extension = column.type, _extension(self._schema.field(index))[0]
         if extension or pa.types.is_nested(kind) or pa.types.is_temporal(kind):
             raise self._holds(index, f"{extension or kind}, not numbers")

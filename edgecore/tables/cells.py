@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from edgecore.aliases import Array, Floats, Mask
 from edgecore.tables import arrow
 
 _PLAIN = r"[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -84,7 +85,7 @@ class Notation:
             not math.isnan(Notation(mark, stated=True).number(cell)) for mark in ".,"
         )
 
-    def numbers(self, column: pa.Array) -> NDArray[np.float64]:
+    def numbers(self, column: pa.Array) -> Floats:
         """Return a column's values, with NaN for each cell that is no number."""
         if column.type != pa.string():
             return arrow.to_numpy(column, np.float64, np.nan)
@@ -111,7 +112,7 @@ class Notation:
             return Decimal(self._digits(cell))
         return cell.strip().casefold() if math.isnan(number) else number
 
-    def equal(self, column: pa.Array, text: str, precision: int) -> NDArray[np.bool_]:
+    def equal(self, column: pa.Array, text: str, precision: int) -> Mask:
         """Tell which cells have the value of `text`, in the precision that the column has."""
         value = (Notation() if self.is_foreign(text) else self).value(text)
         if pa.types.is_floating(column.type) and not isinstance(value, str):
@@ -120,15 +121,13 @@ class Notation:
         return each(column, lambda cell: self.value(cell) == value)
 
 
-def rounded(numbers: ArrayLike, precision: int) -> NDArray[np.float64]:
+def rounded(numbers: ArrayLike, precision: int) -> Floats:
     """Return what a column with `precision` bytes to a number holds in the place of `numbers`."""
     with np.errstate(over="ignore"):
         return np.asarray(numbers, np.float64).astype(f"f{precision}").astype(np.float64)
 
 
-def each(
-    column: pa.Array, function: Callable[[str], Any], where: NDArray[np.bool_] | None = None
-) -> NDArray[Any]:
+def each(column: pa.Array, function: Callable[[str], Any], where: Mask | None = None) -> Array:
     """Apply `function` to the text of the cells `where`, calling it once for each distinct one."""
     if where is not None:
         column = column.take(arrow.from_numpy(np.flatnonzero(where)))

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Floats
 from edgecore.tables.cells import rounded
 from edgecore.tables.table import Block, Table
 from edgecore.training.log import Log
@@ -44,7 +44,7 @@ class Codes:
     """
 
     def __init__(
-        self, table: Table, columns: Sequence[int], log: Log, usual: NDArray[np.float64] | None
+        self, table: Table, columns: Sequence[int], log: Log, usual: Floats | None
     ) -> None:
         self._table, self._columns, self._log = table, columns, log
         self._precisions = [table.precision(index) for index in columns]
@@ -70,7 +70,7 @@ class Codes:
             if not name or index in table.matches(name)
         }
 
-    def blank(self, values: NDArray[np.float64]) -> None:
+    def blank(self, values: Floats) -> None:
         """Put NaN in the place of each stated code."""
         for codes, positions in self._stated.items():
             chosen = np.zeros(values.shape[1], bool)
@@ -78,7 +78,7 @@ class Codes:
             for code in codes:
                 values[(values == code) & chosen] = np.nan
 
-    def add(self, block: Block, values: NDArray[np.float64]) -> None:
+    def add(self, block: Block, values: Floats) -> None:
         """Take note of a block's `values`, which are NaN in every row that is not used."""
         bounds = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         nearest = self._suspects.take(self._suspects.searchsorted(bounds), mode="clip")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from edgecore.aliases import Indices, Mask
 from edgecore.messages import counted, name_key, quoted, warn
 from edgecore.tables import arrow
 from edgecore.tables.cells import Notation, each, is_figure, is_numeral
@@ -173,7 +173,7 @@ class DelimitedTable(TextTable):
         places, stop = lines[is_row].tolist(), first + count
         return Block(values.copy().T, lambda i: cells([i]), places, stop, empty, strays, cause)
 
-    def _are_rows(self, records: Records, least: int) -> NDArray[np.bool_]:
+    def _are_rows(self, records: Records, least: int) -> Mask:
         """Tell which records have the table's width, give or take a separator at the end."""
         odd = (abs(records.widths - self._width) == 1) & (records.widths >= least)
         odd &= (records.filled > 0) & (records.filled <= self._named)
@@ -191,9 +191,7 @@ class DelimitedTable(TextTable):
         self.notation, self._mark_is_open = Notation.of(cells, self.separator), not cells
         return bool(cells)
 
-    def _check_records(
-        self, text: str, first: int, records: Records, ragged: NDArray[np.intp]
-    ) -> str:
+    def _check_records(self, text: str, first: int, records: Records, ragged: Indices) -> str:
         """Refuse rows that stray quotes may have joined. Say why the first `ragged` is no row."""
         spans = np.diff(records.lines)
         joined = np.flatnonzero(spans > 1).tolist() if not self._reading.log.quotes else []

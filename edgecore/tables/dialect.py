@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from numpy.typing import NDArray
 
+from edgecore.aliases import Indices
 from edgecore.tables import arrow
 
 # To pyarrow, a text with these for its separators and newlines is one column of all its cells.
@@ -26,10 +26,10 @@ class Records(NamedTuple):
     """The records of a text, whatever their width, up to a quote that is never closed."""
 
     cells: pa.Array
-    starts: NDArray[np.intp]  # each record's first cell
-    widths: NDArray[np.intp]
-    filled: NDArray[np.intp]  # its width, up to the last cell that holds more than spaces
-    lines: NDArray[np.intp]  # how many lines come before each record, and before the unread rest
+    starts: Indices  # each record's first cell
+    widths: Indices
+    filled: Indices  # its width, up to the last cell that holds more than spaces
+    lines: Indices  # how many lines come before each record, and before the unread rest
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from edgecore.aliases import Floats, Indices, Mask
 from edgecore.messages import as_text, counted, listed, name_key, quoted
 from edgecore.tables.cells import each, rounded
 from edgecore.tables.codes import Codes
@@ -24,8 +24,8 @@ FEW_LINES = 50  # of a log that goes on, so many bad ones are no sign of a new f
 class Batch(NamedTuple):
     """A block, with the chosen columns as numbers, which are NaN unless the row is `usable`."""
 
-    values: NDArray[np.float64]  # column-ordered
-    usable: NDArray[np.bool_]
+    values: Floats  # column-ordered
+    usable: Mask
     block: Block
 
 
@@ -131,7 +131,7 @@ class Rows:
         columns: Sequence[int],
         texts: Sequence[int] = (),
         keep_empty: bool = False,
-        usual: NDArray[np.float64] | None = None,
+        usual: Floats | None = None,
     ) -> Iterator[Batch]:
         """Yield `columns` as numbers; each block also has `texts` as they were written.
 
@@ -194,7 +194,7 @@ class Rows:
                 f"{counted(rows + self.strays, 'line')}; the first: {self.first_stray}"
             )
 
-    def _valid(self, block: Block, conditions: list[tuple[int, Condition]]) -> NDArray[np.bool_]:
+    def _valid(self, block: Block, conditions: list[tuple[int, Condition]]) -> Mask:
         notation, valid = self.table.notation, np.ones(len(block.places), bool)
         for index, (_, relation, value) in sorted(
             conditions, key=lambda c: c[1].relation in BOUNDS
@@ -209,9 +209,7 @@ class Rows:
                 valid &= notation.equal(column, value, precision) != (relation == "!=")
         return valid
 
-    def _usable(
-        self, block: Block, columns: Sequence[int], valid: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
+    def _usable(self, block: Block, columns: Sequence[int], valid: Mask) -> Mask:
         """Return which valid rows have all their numbers. Refuse the others, or count them out."""
         if (finite := np.isfinite(block.numbers)).all():
             return valid
@@ -226,13 +224,13 @@ class Rows:
             self._require_no_foreign(block, columns[position], bad[:, position])
         return np.asarray(valid & ~bad.any(axis=1))
 
-    def _require_no_foreign(self, block: Block, index: int, cells: NDArray[np.bool_]) -> None:
+    def _require_no_foreign(self, block: Block, index: int, cells: Mask) -> None:
         """Refuse a number in another notation, which is not missing and must not be dropped."""
         if cells.any() and (column := block.column(index)).type == pa.string():
             for row in np.flatnonzero(cells)[each(column, self.table.notation.is_foreign, cells)]:
                 raise self._bad_cell(block, int(row), index)
 
-    def class_numbers(self, batch: Batch, target: int, classes: Sequence[Any]) -> NDArray[np.intp]:
+    def class_numbers(self, batch: Batch, target: int, classes: Sequence[Any]) -> Indices:
         """Return which of `classes` each usable row has in the column `target`."""
         meaning, column = self.table.notation.value, batch.block.column(target)
         exact = {as_text(label): number for number, label in enumerate(classes)}

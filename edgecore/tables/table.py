@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from edgecore.aliases import Array, Floats
 from edgecore.messages import listed, name_key, quoted
 from edgecore.tables import arrow
 from edgecore.tables.cells import Notation
@@ -25,7 +25,7 @@ class EmptyError(ValueError):
 class Block(NamedTuple):
     """Consecutive rows of a table."""
 
-    numbers: NDArray[np.float64]  # column-ordered, with NaN for each cell that is no number
+    numbers: Floats  # column-ordered, with NaN for each cell that is no number
     column: Callable[[int], pa.Array]  # any column that was asked for, as its owner reads it
     places: Sequence[int]  # each row's number, as messages give it
     stop: int  # the place at which the next block starts
@@ -51,7 +51,7 @@ class Block(NamedTuple):
         )
 
 
-def side_by_side(columns: Iterable[NDArray[Any]], rows: int, count: int) -> NDArray[np.float64]:
+def side_by_side(columns: Iterable[Array], rows: int, count: int) -> Floats:
     """Return `count` vectors as the numbers of a block."""
     numbers = np.empty((rows, count), order="F")
     for position, column in enumerate(columns):

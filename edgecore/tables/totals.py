@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgecore.aliases import Floats, Mask
 from edgecore.tables.cells import is_figure
 from edgecore.tables.table import Block, Table
 
@@ -27,7 +27,7 @@ class Totals:
         self._unsearched, self._subtotal = FIRST_ROWS, math.inf  # the latter is a place
         self._running = np.zeros((2, width))  # the sum and the greatest size of the first rows
 
-    def add(self, block: Block, valid: NDArray[np.bool_]) -> None:
+    def add(self, block: Block, valid: Mask) -> None:
         """Take note of a block, as it was written."""
         if self._unsearched:
             self._seek_subtotal(block, valid)
@@ -39,7 +39,7 @@ class Totals:
         self._valid = [*self._valid, *valid[-LAST_ROWS:]][-LAST_ROWS:]
 
     @np.errstate(all="ignore")
-    def _seek_subtotal(self, block: Block, valid: NDArray[np.bool_]) -> None:
+    def _seek_subtotal(self, block: Block, valid: Mask) -> None:
         """Note the first row that is the sum of all above it, and far too large for a reading."""
         rows = np.nan_to_num(block.numbers[: self._unsearched])
         self._unsearched -= len(rows)
@@ -76,7 +76,7 @@ class Totals:
             above = _with_rows(above, self._last[row : row + 1])
 
     @np.errstate(all="ignore")
-    def _adds_up(self, row: int, above: NDArray[np.float64]) -> bool:
+    def _adds_up(self, row: int, above: Floats) -> bool:
         """Tell whether a row's numbers follow from those above, more closely than by chance."""
         values, (total, count, least, greatest) = self._last[row], above
         if not len(values) or not np.isfinite(values).all() or count.min() < 2:
@@ -105,7 +105,7 @@ class Totals:
 
 
 @np.errstate(all="ignore")
-def _with_rows(above: NDArray[np.float64], rows: NDArray[np.float64]) -> NDArray[np.float64]:
+def _with_rows(above: Floats, rows: Floats) -> Floats:
     if not len(rows):
         return above
     total, count = rows.sum(axis=0), np.full(rows.shape[1], len(rows))

@@ -1,8 +1,5 @@
-import numpy as np
-from numpy.typing import NDArray
-
-_Floats = NDArray[np.float64]
+from edgecore.aliases import Floats
 
 def store_errors(
-    along: _Floats, least: float, sigma: _Floats, out: _Floats, more: _Floats | None = None
+    along: Floats, least: float, sigma: Floats, out: Floats, more: Floats | None = None
 ) -> None: ...

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
+from edgecore.aliases import Array
 from edgecore.inputs.arrays import as_matrix, as_numbers
-from edgecore.inputs.columns import Found, as_list, find, names_of, select, unique_names
+from edgecore.inputs.columns import (
+    Columns,
+    Found,
+    Names,
+    as_list,
+    find,
+    names_of,
+    select,
+    unique_names,
+)
 from edgecore.kernels._scheduler import default_floats
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from numpy.typing import NDArray
-
-    from edgecore.inputs.columns import Columns, Names
 
 
 @default_floats
@@ -50,7 +54,7 @@ def listed_targets(targets: Iterable[str]) -> Names:
 @default_floats
 def read_targets(
     y: object, shape: tuple[int, ...], t: int, known: Names | None, targets: Iterable[str] | None
-) -> tuple[NDArray[Any], Names | None]:
+) -> tuple[Array, Names | None]:
     """Return `y` as a vector or a matrix for an `X` of that `shape`, and its column names."""
     if y is None:
         raise ValueError("training requires y to be passed, but the target y is None")
@@ -84,7 +88,7 @@ def read_targets(
     return y, names
 
 
-def per_row(value: object, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+def per_row(value: object, name: str, shape: tuple[int, ...]) -> Array:
     """Return a vector that has one number for each row of an `X` of that `shape`."""
     vector = as_numbers(value, name)
     if vector.shape != shape[:1]:

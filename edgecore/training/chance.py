@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from math import log, sqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from edgecore._gd import COLLINEAR
+from edgecore.aliases import Floats, Mask
 from edgecore.kernels._summary import ROUNDING_LIMIT
 from edgecore.summary import Summary, correlations, statistics
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    _Floats = NDArray[np.float64]
 
 RESOLVED = 5e-14  # of the largest eigenvalue: a weight there still has about two digits
 _EPSILON = 2.0**-52
@@ -36,7 +32,7 @@ def noise(summary: Summary) -> float:
     return _EPSILON * (8 + sqrt(summary.count))
 
 
-def rounding_features(summary: Summary) -> NDArray[np.bool_]:
+def rounding_features(summary: Summary) -> Mask:
     """Return, for each target, the features that vary only by rounding and do not explain it."""
     d, t = summary.n_features, summary.n_targets
     mean, std = (line[:d] for line in statistics(summary))
@@ -65,7 +61,7 @@ def rounding_features(summary: Summary) -> NDArray[np.bool_]:
     return idle
 
 
-def _explaining(left: _Floats, freedom: float, floor: float) -> list[int]:
+def _explaining(left: Floats, freedom: float, floor: float) -> list[int]:
     """Select features forwards, from their covariances with each other and, last, the target."""
     order: list[int] = []
     k, needed = len(left) - 1, 0
@@ -82,8 +78,8 @@ def _explaining(left: _Floats, freedom: float, floor: float) -> list[int]:
 
 
 def weak_directions(
-    summary: Summary, values: _Floats, vectors: _Floats, along: _Floats, weak: int
-) -> NDArray[np.bool_] | None:
+    summary: Summary, values: Floats, vectors: Floats, along: Floats, weak: int
+) -> Mask | None:
     """Return, for each target, which of the first `weak` eigenvectors explain it; None if none.
 
     `values` are the system's ascending eigenvalues, and `along` its targets in those directions.
@@ -112,5 +108,5 @@ def weak_directions(
             30 * at_most > errors @ vectors[:, :weak] ** 2
         )
         freedom = np.where(copied, np.minimum(freedom, _FLOAT32_ROWS), freedom)
-    explaining: NDArray[np.bool_] = beyond_chance(gains, left, freedom, 1e6 * weak)
+    explaining: Mask = beyond_chance(gains, left, freedom, 1e6 * weak)
     return explaining if explaining.any() else None

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import numpy as np
 
+from edgecore.aliases import Floats, Indices
 from edgecore.summary import Summary, correlations
 
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
-    from numpy.typing import NDArray
-
-
-def parts(
-    summary: Summary, fixed: NDArray[np.float64]
-) -> Iterator[tuple[NDArray[np.intp], Summary]]:
+def parts(summary: Summary, fixed: Floats) -> Iterator[tuple[Indices, Summary]]:
     """Yield each set of targets whose `fixed` weights, those not NaN, are of the same features."""
     groups: dict[bytes, list[int]] = {}
     for target, line in enumerate(np.isnan(fixed)):
@@ -25,7 +19,7 @@ def parts(
         yield np.array(targets), _with_fixed(summary, fixed[targets], targets)
 
 
-def _with_fixed(summary: Summary, weights: NDArray[np.float64], targets: list[int]) -> Summary:
+def _with_fixed(summary: Summary, weights: Floats, targets: list[int]) -> Summary:
     """Return what is left to fit of `targets` once those of their `weights` not NaN are fixed.
 
     Each fixes the same features. These become constant, and so do the other targets. A wide

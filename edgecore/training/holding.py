@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from math import sqrt
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from edgecore.aliases import Floats, Indices
 from edgecore.kernels._summary import HOLDING_LIMITS
 from edgecore.summary import Summary, correlations, statistics
 from edgecore.training.chance import RESOLVED, beyond_chance, noise
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _NARROWER, _LESS_CERTAIN = HOLDING_LIMITS
 _FOUR_ERRORS = 3000  # the odds that `beyond_chance` gives four standard errors
@@ -21,7 +18,7 @@ _FOUR_ERRORS = 3000  # the odds that `beyond_chance` gives four standard errors
 class _Fit:
     """The standardised least-squares fit of one target, from which features can be taken out."""
 
-    def __init__(self, summary: Summary, inverse: NDArray[np.float64], target: int) -> None:
+    def __init__(self, summary: Summary, inverse: Floats, target: int) -> None:
         d, std = summary.n_features, statistics(summary)[1]
         moments = correlations(summary, np.array([d + target]), np.arange(d))[0]
         self.std, self.unit, self.rows = std[:d], std[d + target], summary.effective
@@ -30,9 +27,9 @@ class _Fit:
         self.freedom = self.rows - 1 - np.count_nonzero(self.std)
         self.sigma = self.unit * sqrt(self.left * self.rows / max(self.freedom, 1))
 
-    def spreads(self) -> NDArray[np.float64]:
+    def spreads(self) -> Floats:
         """Return each feature's deviation from what the others say of it."""
-        spreads: NDArray[np.float64] = self.std / np.sqrt(self.inverse.diagonal())
+        spreads: Floats = self.std / np.sqrt(self.inverse.diagonal())
         return spreads
 
     def differs(self, j: int, weight: float, odds: float) -> bool:
@@ -49,18 +46,16 @@ class _Fit:
             self.inverse -= np.outer(column, self.inverse[j])
 
 
-def _inverse(summary: Summary) -> NDArray[np.float64]:
+def _inverse(summary: Summary) -> Floats:
     features = np.arange(summary.n_features)
     matrix = correlations(summary, features, features)
     np.fill_diagonal(matrix, 1)
     values, vectors = np.linalg.eigh(matrix)
-    inverse: NDArray[np.float64] = vectors / np.maximum(values, RESOLVED * values[-1]) @ vectors.T
+    inverse: Floats = vectors / np.maximum(values, RESOLVED * values[-1]) @ vectors.T
     return inverse
 
 
-def held_weights(
-    recent: Summary, lasting: Summary, known: NDArray[np.float64], targets: NDArray[np.intp]
-) -> NDArray[np.float64]:
+def held_weights(recent: Summary, lasting: Summary, known: Floats, targets: Indices) -> Floats:
     """Return those `targets`' weights that stay at the `known` ones of all rows; NaN for the rest.
 
     Both summaries hold correlations. Features are judged one at a time, the most narrowed first,

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Sequence
 from functools import cache
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from edgecore._gd import COLLINEAR, System
+from edgecore.aliases import Floats
+from edgecore.kernels._linear import Linear
 from edgecore.kernels._scheduler import default_floats
 from edgecore.kernels._summary import has_narrowed, has_rounding
 from edgecore.kernels.blas import OneThread
@@ -18,13 +21,6 @@ from edgecore.summary import Summary, standardised_rows, statistics
 from edgecore.training.chance import RESOLVED, rounding_features, weak_directions
 from edgecore.training.fixing import parts
 from edgecore.training.holding import held_weights
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from numpy.typing import NDArray
-
-    from edgecore.kernels._linear import Linear
 
 Settings = tuple[float | None, float, float, int | None]  # learning_rate, momentum, l2, n_iter
 
@@ -75,7 +71,7 @@ def by_eigenvalues(
         return inf if learning_rate is None else _rate_bound(system, momentum)
 
 
-def _idle(summary: Summary) -> NDArray[np.float64]:
+def _idle(summary: Summary) -> Floats:
     """Return 0 for the weights of features that count as constant, and NaN for the others."""
     if has_rounding(summary):
         return np.where(rounding_features(summary), 0.0, np.nan)
@@ -84,7 +80,7 @@ def _idle(summary: Summary) -> NDArray[np.float64]:
 
 def with_fixed_weights(
     summary: Summary, settings: Settings, lasting: Summary | None, names: Sequence[str] | None
-) -> tuple[NDArray[np.float64], float]:
+) -> tuple[Floats, float]:
     """Return the weights, of which some are fixed first, and the bound on the learning rate."""
     weights, bound, known = _idle(summary), inf, None
     for targets, part in parts(summary, weights) if lasting else ():
@@ -103,7 +99,7 @@ def with_fixed_weights(
     return weights, bound
 
 
-def _lasting_weights(lasting: Summary, l2: float) -> NDArray[np.float64]:
+def _lasting_weights(lasting: Summary, l2: float) -> Floats:
     try:
         return with_fixed_weights(lasting, (None, 0, l2, None), None, None)[0]
     except ValueError:  # rows long forgotten must not stop the model; they then hold nothing
@@ -127,7 +123,7 @@ def _advice(bound: float, settings: Settings) -> str:
 
 
 @default_floats
-def loss_curve(summary: Summary, settings: Settings) -> NDArray[np.float64]:
+def loss_curve(summary: Summary, settings: Settings) -> Floats:
     """Return each target's objective after each iteration, or only at the point of convergence."""
     curve = np.empty((int(settings[3] or 1), summary.n_targets))
     with OneThread(summary.width), np.errstate(all="ignore"):
@@ -136,7 +132,7 @@ def loss_curve(summary: Summary, settings: Settings) -> NDArray[np.float64]:
     return curve
 
 
-def _losses(summary: Summary, settings: Settings) -> NDArray[np.float64]:
+def _losses(summary: Summary, settings: Settings) -> Floats:
     learning_rate, momentum, l2, n_iter = settings
     system = System(summary, l2)
     matrix, targets, weights = system.arrays()
@@ -190,9 +186,7 @@ def _converge(system: System, summary: Summary, names: Sequence[str] | None) -> 
     weights += (explaining[:, needed] * along[:, needed] / values[needed]) @ vectors[:, needed].T
 
 
-def _unresolved(
-    summary: Summary, direction: NDArray[np.float64], names: Sequence[str] | None
-) -> ValueError:
+def _unresolved(summary: Summary, direction: Floats, names: Sequence[str] | None) -> ValueError:
     if summary.parts is not None:
         direction = direction @ standardised_rows(summary, np.arange(summary.n_features))
     shares = np.abs(direction)

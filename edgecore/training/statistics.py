@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edgecore._gd import COLLINEAR, predictor_of
+from edgecore.aliases import Floats
 from edgecore.inputs.columns import Found
+from edgecore.kernels._linear import Linear
 from edgecore.kernels._scheduler import default_floats
 from edgecore.kernels.blas import OneThread
 from edgecore.summary import Summary, correlations, standardised_rows
 from edgecore.training._scoring import store_errors
 from edgecore.training.chance import RESOLVED, noise
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from edgecore.kernels._linear import Linear
-
-    _Floats = NDArray[np.float64]
 
 _BLOCK_CELLS = 32_768  # of rows at a time, which stay in the second-level cache
 
@@ -82,7 +77,7 @@ class Errors:
             raise ValueError("the standard errors overflow float64; rescale the data")
         self.projection = projection
 
-    def of_weights(self) -> _Floats:
+    def of_weights(self) -> Floats:
         """Return the error of each weight, in the data's units."""
         with np.errstate(all="ignore"):
             variance = (self.axes**2).sum(axis=1)
@@ -90,16 +85,16 @@ class Errors:
             errors[:, self._outside(self.axes, 1) > 0] = errors[:, self.constant] = np.inf
         return np.where(np.isnan(errors), np.inf, errors)
 
-    def of_intercept(self) -> _Floats:
+    def of_intercept(self) -> Floats:
         """Return the error of the fitted value at a row of zeros."""
         zeros = self.projection.find(np.zeros((1, len(self.std))), None, "X")
         return self._of_rows(zeros, 1 / self.n, 0).reshape(-1)
 
-    def of_observations(self, X: Found) -> _Floats:
+    def of_observations(self, X: Found) -> Floats:
         """Return the error of a new observation at each row, with a column for each target."""
         return self._of_rows(X, 1 + 1 / self.n, self.l2)
 
-    def _of_rows(self, X: Found, least: float, penalty: float) -> _Floats:
+    def _of_rows(self, X: Found, least: float, penalty: float) -> Floats:
         """Add z (C + λ)⁻¹ z / N to the `least` variance, a block of rows at a time."""
         n, step = len(X.matrix), max(256, _BLOCK_CELLS // len(self.std))
         errors, none = np.empty((n, len(self.sigma))), np.zeros(min(n, step), bool)
@@ -110,7 +105,7 @@ class Errors:
             store_errors(along, least, self.sigma, errors[start : start + step], more)
         return errors
 
-    def _unseen(self, X: Found, along: _Floats, penalty: float) -> _Floats:
+    def _unseen(self, X: Found, along: Floats, penalty: float) -> Floats:
         """Return the variance from what no row has shown, which only a `penalty` bounds."""
         with np.errstate(all="ignore"):
             Z = X.matrix.take(X.picks, axis=1) - self.mean - self.rest
@@ -119,14 +114,14 @@ class Errors:
             variance = np.where(outside > 0, outside / np.float64(penalty * self.n), 0)
         return np.where(Z[:, self.constant].any(axis=1), np.inf, variance)
 
-    def _outside(self, along: _Floats, lengths: Any) -> _Floats:
+    def _outside(self, along: Floats, lengths: Any) -> Floats:
         """Return what the axes leave of the squared `lengths`, unless it is only rounding."""
         outside = lengths - (along**2 * self.values).sum(axis=1)
         return np.where(outside > self.collinear * (1 + (along**2).sum(axis=1)), outside, 0)
 
 
 @default_floats
-def _spectrum(rows: Summary) -> tuple[_Floats, _Floats]:
+def _spectrum(rows: Summary) -> tuple[Floats, Floats]:
     """Return the correlations' eigenvalues that are more than rounding, and their vectors."""
     features = np.arange(rows.n_features)
     with OneThread(len(features)):
