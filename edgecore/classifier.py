@@ -249,9 +249,7 @@ class PrunedClassifier(Predicting):
 
         typical = None
         if calibration is not None:
-            found = self._scorer.find(calibration, columns, "calibration")
-            found.require_finite("calibration", np.arange(len(found.matrix)))
-            rows = found.matrix[:, found.picks]
+            rows = self._scorer.find(calibration, columns, "calibration").finite_rows("calibration")
             position = {label: j for j, label in enumerate(self.classes_.tolist())}
             labels = self.predict(rows, columns=self._kept).tolist()
             typical = Calibration(rows, np.array([position[label] for label in labels], np.intp))

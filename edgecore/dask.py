@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from edgecore.classifier import PrunedClassifier
+from edgecore.messages import lacking
 from edgecore.regressor import MomentumRegressor
 
 try:
@@ -16,9 +17,7 @@ try:
     import dask.array
     from dask.utils import key_split
 except ImportError as error:
-    raise ImportError(
-        'edgecore.dask needs Dask; in the edgecore folder run: pip install ".[dask]"'
-    ) from error
+    raise lacking("dask") from error
 
 T = TypeVar("T")
 

@@ -6,6 +6,24 @@ from collections.abc import Sequence
 
 LONGEST_QUOTE = 60
 LONGEST_LIST = 40
+# What each optional package is for, and the extra that installs it.
+EXTRAS = {
+    "dask": ("edgecore.dask", "dask"),
+    "filelock": ("writing over a model on Windows", "tables"),
+    "matplotlib": ("plotting", "plot"),
+    "ml_dtypes": ("reading bfloat16 weights", "tables"),
+    "onnx": ("reading ONNX", "onnx"),
+    "pyarrow": ("reading tables", "tables"),
+    "safetensors": ("reading .safetensors", "tables"),
+}
+
+
+def lacking(package: str) -> ImportError:
+    """Return the error that says how to install an optional package."""
+    job, extra = EXTRAS[package]
+    return ImportError(
+        f'{job} needs {package}; in the edgecore folder run: pip install ".[{extra}]"'
+    )
 
 
 def name_key(name: str) -> str:

@@ -469,8 +469,7 @@ class MomentumRegressor(Routing):
         typical = None
         if calibration is not None:
             found = state.predictor(self._settings()).find(calibration, columns, "calibration")
-            found.require_finite("calibration", np.arange(len(found.matrix)))
-            typical = found.matrix[:, found.picks]
+            typical = found.finite_rows("calibration")
         names = state.names, state.target_names
         return regressor_header(name, coef, intercept, spread, *names, typical)
 

@@ -14,20 +14,11 @@ from edgecore import DivergenceWarning
 from edgecore.cli.arguments import build_parser
 from edgecore.cli.inputs import spare_memory
 from edgecore.cli.outputs import drop_unwritten
-from edgecore.messages import printable
+from edgecore.messages import EXTRAS, lacking, printable
 
 FAILED = 2
 # What a shell reports for a process that a signal ended: 128 plus the signal's number.
 INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
-
-# What each optional package is for, and the extra that installs it.
-EXTRAS = {
-    "pyarrow": ("reading tables", "tables"),
-    "filelock": ("writing over a model on Windows", "tables"),
-    "safetensors": ("reading .safetensors", "tables"),
-    "ml_dtypes": ("reading bfloat16 weights", "tables"),
-    "matplotlib": ("plotting", "plot"),
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -72,11 +63,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, ModuleNotFoundError) and error.name:
-        package = error.name.partition(".")[0]
-        if package in EXTRAS:
-            job, extra = EXTRAS[package]
-            return f'{job} needs {package}; in the edgecore folder run: pip install ".[{extra}]"'
+    package = (error.name or "").partition(".")[0] if type(error) is ModuleNotFoundError else ""
+    if package in EXTRAS:
+        return str(lacking(package))
     return "out of memory" if isinstance(error, MemoryError) else str(error)
 
 

@@ -22,13 +22,7 @@ class Parts:
         self._settings, self._is_split, self._count = settings, is_split, 0
         self._parts = [(0, MomentumRegressor(**settings))]  # each with the rows before it
 
-    def add(
-        self,
-        X: Floats,
-        y: Floats,
-        usable: Mask,
-        **names: Any,
-    ) -> None:
+    def add(self, X: Floats, y: Floats, usable: Mask, **names: Any) -> None:
         """Add rows, as `partial_fit` does."""
         before, used, done = self._count, np.flatnonzero(usable), 0
         self._count += len(used)

@@ -5,7 +5,7 @@ from argparse import Namespace
 import numpy as np
 
 import edgecore
-from edgecore.cli import plots
+from edgecore import plots
 from edgecore.cli.inputs import feature_names, open_features, reading_of, usual_values
 from edgecore.cli.outputs import check_output
 from edgecore.cli.reports import figures, lines_of, score_facts

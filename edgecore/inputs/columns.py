@@ -36,6 +36,11 @@ class Found(NamedTuple):
             label = self.labels[column] if self.labels else None
             raise not_finite(name, values[row, pick], int(rows[row]), column, label)
 
+    def finite_rows(self, name: str) -> Array:
+        """Return the wanted columns, of which every cell must be finite."""
+        self.require_finite(name, np.arange(len(self.matrix)))
+        return self.matrix[:, self.picks]
+
 
 def labels_of(X: Any) -> list[str] | None:
     """Return a data frame's column labels as text, unless they are the default 0, 1, 2, …."""

@@ -18,6 +18,7 @@ from edgecore.aliases import Array, Floats
 from edgecore.classifier import checked_names
 from edgecore.inputs.arrays import require_finite
 from edgecore.inputs.columns import Names, row_names
+from edgecore.messages import lacking
 from edgecore.pruning.affine import fold, require_fitted, sklearn_name, steps_of
 from edgecore.pruning.from_torch import read_module
 from edgecore.pruning.layers import Layers
@@ -81,9 +82,7 @@ def _read_model(model: Any) -> Source:
         try:
             from edgecore.pruning.from_onnx import read_graph
         except ImportError:
-            raise ImportError(
-                'reading ONNX needs onnx; in the edgecore folder run: pip install ".[onnx]"'
-            ) from None
+            raise lacking("onnx") from None
         return read_graph(model)
     return _read_pipeline(model)
 

@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from edgecore.aliases import Array, Indices
 from edgecore.classifier import PrunedClassifier
 from edgecore.formats.export import table_bytes
-from edgecore.formats.files import replacing
 from edgecore.inputs.rows import require_same_index
 from edgecore.kernels._scheduler import default_floats
+from edgecore.plots import new_figure
 from edgecore.pruning.importers import read_source
 from edgecore.pruning.prune import number_sensors, pruner
 
@@ -85,19 +85,8 @@ class Sweep:
         It is saved to `path` in the format of its suffix. Without a path it is a pyplot figure,
         which a notebook or `matplotlib.pyplot.show()` displays.
         """
-        try:
-            from matplotlib.figure import Figure
-        except ImportError:
-            raise ImportError(
-                'plotting needs matplotlib; in the edgecore folder run: pip install ".[plot]"'
-            ) from None
-        if path is None:
-            from matplotlib import pyplot
-
-            return self._draw(pyplot.figure())
-        figure = self._draw(Figure())
-        with replacing(path) as file:
-            figure.savefig(file, format=os.path.splitext(path)[1][1:] or "png", dpi=120)
+        with new_figure(path, 6.4, 3.6) as figure:
+            self._draw(figure.subplots())
         return figure
 
     def __repr__(self) -> str:
@@ -122,10 +111,7 @@ class Sweep:
             curves.setdefault(point.ranking, []).append(point)
         return curves
 
-    def _draw(self, figure: Figure) -> Figure:
-        figure.set_size_inches(6.4, 3.6)
-        figure.set_layout_engine("constrained")
-        axes = figure.subplots()
+    def _draw(self, axes: Any) -> None:
         for name, points in self._curves().items():
             ratios = [max(np.ravel(point.ratio)) for point in points]
             (line,) = axes.plot(ratios, [point.score for point in points], "o-", label=name)
@@ -139,7 +125,6 @@ class Sweep:
         axes.set(xlabel="ratio removed", ylabel=f"{measure} on {self.n_rows:,} rows")
         axes.grid(alpha=0.3)
         axes.legend()
-        return figure
 
 
 @default_floats

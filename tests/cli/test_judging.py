@@ -129,7 +129,7 @@ def test_a_plot_draws_rows_from_all_of_a_long_table(shell, monkeypatch):
     monkeypatch.setattr("edgecore.tables.text.BLOCK_BYTES", 900)
     monkeypatch.setattr("edgecore.cli.score.MOST_POINTS", 50)
     with monkeypatch.context() as patch:
-        patch.setattr("edgecore.cli.plots.against_truth", lambda *given: drawn.extend(given))
+        patch.setattr("edgecore.plots.against_truth", lambda *given: drawn.extend(given))
         shell("score m.npz - --plot p.svg", table(X, y))
     assert drawn[1].ravel().tolist() == y[::8].tolist()
     assert drawn[2].ravel() == pytest.approx((errors(X, y, X, y) + y)[::8])

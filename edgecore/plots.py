@@ -1,4 +1,4 @@
-"""The plots of `score`. Names from the user's files are drawn as they are, never as formulas."""
+"""The plots of scores, and the figure of any plot. Users' names are never read as formulas."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from edgecore.aliases import Floats
 from edgecore.formats.files import replacing
-from edgecore.messages import printable, warn
+from edgecore.messages import lacking, printable, warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +31,7 @@ def against_truth(path: str, truth: Floats, predicted: Floats, targets: Sequence
         warn(f"{path} shows only the first {MOST_TARGETS} targets")
     across = math.ceil(math.sqrt(count := min(len(targets), MOST_TARGETS)))
     down, progress = math.ceil(count / across), np.linspace(0, 1, len(truth))
-    with _figure(path, 4.4 * across + 1, 4.4 * down) as figure:
+    with new_figure(path, 4.4 * across + 1, 4.4 * down) as figure:
         for index, name in enumerate(map(printable, targets[:count])):
             axes = figure.add_subplot(down, across, index + 1)
             dots = axes.scatter(truth[:, index], predicted[:, index], 9, progress, linewidths=0)
@@ -45,7 +46,7 @@ def confusion(path: str, counts: NDArray[np.int64], classes: Sequence[str]) -> N
     """Draw how often each class was taken for each other, as shares of its rows."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(4 + 0.3 * len(classes), 10)
-    with _figure(path, side + 1, side) as figure:
+    with new_figure(path, side + 1, side) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, "Blues", vmin=0, vmax=1)
         figure.colorbar(image, label="share of the true class", shrink=0.8)
@@ -60,11 +61,18 @@ def confusion(path: str, counts: NDArray[np.int64], classes: Sequence[str]) -> N
 
 
 @contextmanager
-def _figure(path: str, width: float, height: float) -> Iterator[Figure]:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
+def new_figure(
+    path: str | os.PathLike[str] | None, width: float, height: float
+) -> Iterator[Figure]:
+    """Yield a figure, and then save it. Without a path it is pyplot's, to be shown."""
+    try:
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise lacking("matplotlib") from None
+    make = Figure if path is not None else import_module("matplotlib.pyplot").figure
     with rc_context({"text.parse_math": False, "text.usetex": False}):
-        yield (figure := Figure((width, height), layout="constrained"))
-        with replacing(path) as file:
-            figure.savefig(file, format=os.path.splitext(path)[1][1:] or "png", dpi=120)
+        yield (figure := make(figsize=(width, height), layout="constrained"))
+        if path is not None:
+            with replacing(path) as file:
+                figure.savefig(file, format=os.path.splitext(path)[1][1:] or "png", dpi=120)
