@@ -19,6 +19,11 @@ from edgecore.inputs.numbers import is_plain, numbers_in
 Names = tuple[str, ...]
 Columns = Iterable[str] | Iterable[int]
 
+# A device passes the same columns with every reading, so the last few matches are remembered.
+# They are compared, not hashed, which costs next to nothing for the same objects.
+_REMEMBERED = 16
+_recent: list[tuple[tuple[Any, ...], Indices]] = []
+
 
 class Found(NamedTuple):
     """The caller's data as a matrix, and where the wanted columns are."""
@@ -87,7 +92,7 @@ def find(
 ) -> Found:
     """Find the `needed` ones, or all, of a model's `n_features`, which may have `names`."""
     needed = _every(n_features) if needed is None else needed
-    listed = None if columns is None else tuple(as_list(columns))
+    listed = columns if columns is None or type(columns) is list else as_list(columns)
     width = n_features if listed is None else len(listed)
     plain = is_plain(X)
     frame = None if plain else as_frame(X, name)
@@ -98,16 +103,16 @@ def find(
             _require_width(matrix.shape, width, len(needed), listed, name)
         if listed is None:
             return Found(matrix, needed, needed, None)
-        positions = _match(None, listed, needed.tobytes(), names, name)
+        positions = _match(None, listed, needed, names, name)
         named = listed and isinstance(listed[0], str)
         return Found(matrix, positions, positions, listed if named else None)
 
-    labels: Names | None = tuple(frame.labels)
+    labels: list[str] | None = frame.labels
     if frame.numbered and not (listed is None and names and set(names) <= set(frame.labels)):
         labels = None
     if listed is not None or labels is None or names is None:
         _require_width((len(frame.data), len(frame.labels)), width, len(needed), listed, name)
-    positions = _match(labels, listed, needed.tobytes(), names, name)
+    positions = _match(labels, listed, needed, names, name)
     matrix, picks = frame.read(positions)
     return Found(matrix, picks, positions, labels)
 
@@ -141,32 +146,41 @@ def _every(d: int) -> Indices:
     return frozen(np.arange(d))
 
 
-@lru_cache(16)  # a device passes the same columns with every reading
 def _match(
-    labels: Names | None, listed: tuple[Any, ...] | None, key: bytes, names: Names | None, name: str
+    labels: list[str] | None,
+    listed: list[Any] | None,
+    needed: Indices,
+    names: Names | None,
+    name: str,
 ) -> Indices:
-    """Return where the features in `key` are, given a frame's `labels`, `columns=`, or both."""
-    needed = np.frombuffer(key, np.intp)
+    """Return where the needed features are, given a frame's `labels`, `columns=`, or both."""
+    key = (names, needed.tobytes(), listed, labels)
+    for known, positions in _recent:
+        if known == key:
+            return positions
     if listed is not None:
-        return frozen(_by_columns(labels, listed, needed.tolist(), names, name))
-    if labels is not None and names is not None:
-        return frozen(_positions(labels, [names[i] for i in needed.tolist()], name))
-    counting = tuple(map(str, range(len(labels or ()))))
-    if labels and labels != counting and set(labels) == set(counting):
-        raise ValueError(
-            f"{name} has the columns 0 to {len(labels) - 1} in another order, and the model "
-            f"has no names; sort them, or pass {name}.to_numpy() to keep their order"
-        )
-    return needed
+        positions = _by_columns(labels, listed, needed.tolist(), names, name)
+    elif labels is not None and names is not None:
+        positions = _positions(labels, [names[i] for i in needed.tolist()], name)
+    else:
+        positions, counting = needed.copy(), [str(i) for i in range(len(labels or ()))]
+        if labels and labels != counting and set(labels) == set(counting):
+            raise ValueError(
+                f"{name} has the columns 0 to {len(labels) - 1} in another order, and the model "
+                f"has no names; sort them, or pass {name}.to_numpy() to keep their order"
+            )
+    key = (*key[:2], listed and listed.copy(), labels and labels.copy())
+    _recent[:] = [(key, frozen(positions)), *_recent[: _REMEMBERED - 1]]
+    return positions
 
 
 def _by_columns(
-    labels: Names | None, listed: Sequence[Any], needed: list[int], names: Names | None, name: str
+    labels: list[str] | None, listed: list[Any], needed: list[int], names: Names | None, name: str
 ) -> Indices:
     if any(isinstance(column, str) for column in listed):
         if names is None:
             raise ValueError("this model has no column names, so columns must list feature indices")
-        texts = tuple(map(str, listed))
+        texts = list(map(str, listed))
         if labels in (None, texts):
             return _positions(texts, [names[i] for i in needed], name)
     elif any(isinstance(column, bool) for column in listed):
