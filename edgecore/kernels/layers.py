@@ -53,14 +53,14 @@ def pack(
     effects, least = np.ones(len(shifts[-1])), 2.0**26 * tiny
     for number, own in zip(reversed(range(len(layers))), _effects(layers), strict=True):
         W = layers[number][0]
-        rate = 1.01 * (1.01 * len(W) + 32) * u
+        rates = 1.01 * (1.01 * np.arange(len(W), -1, -1) + 32) * u  # the tile adds in this order
         if number < len(layers) - 1:
-            least += rate * float(np.abs(shifts[number + 1]) @ effects)
+            least += rates[0] * float(np.abs(shifts[number + 1]) @ effects)
         least += tiny * ((len(W) + 2) * effects.sum() + own.sum())
         if number == 0:
             least += (2 * u + 2.0**-51 * len(W)) * float(np.abs(origin) @ own)
         floor = seen * np.abs(W).max(axis=1, initial=1)
-        reaches = np.maximum(rate * own, floor) + tiny * effects.sum()
+        reaches = np.maximum(rates[:-1] * own, floor) + tiny * effects.sum()
         arrays.insert(
             0, (_by_lanes(W, dtype, lanes), *(_padded(v, dtype) for v in (shifts[number], reaches)))
         )

@@ -88,6 +88,16 @@ def test_rows_at_any_distance_from_a_boundary_get_the_rules_label(path, kind, rn
     assert model._labeller.rechecks[2] > 0
 
 
+@pytest.mark.parametrize("large", [0, 1000, 1999])
+@pytest.mark.parametrize("n", [1, 70])
+def test_small_inputs_that_a_large_one_swallows_in_float32_still_count(path, large, n):
+    X = np.full((n, 2000), 0.99 * 2.0**-24, np.float32)
+    X[:, large] = 1
+    for rival, label in ((1970, 0), (1990, 1)):  # the small ones add up to 1,979
+        last = np.array([[1.0, 0]]), np.array([0, 1 + rival * 2.0**-24])
+        assert set(model_of([(np.ones((2000, 1)), np.zeros(1)), last]).predict(X)) == {label}
+
+
 def test_narrow_screens_settle_most_rows_even_at_an_offset_and_beside_a_masked_class(path, rng):
     layers = network(rng, [30, 20, 4])
     layers[0] = layers[0][0], -1000 * layers[0][0].sum(axis=0)
