@@ -71,8 +71,10 @@ def new_figure(
     except ImportError:
         raise lacking("matplotlib") from None
     make = Figure if path is not None else import_module("matplotlib.pyplot").figure
+    # Made first, or the context would undo what a notebook sets at its first figure.
+    figure = make(figsize=(width, height), layout="constrained")
     with rc_context({"text.parse_math": False, "text.usetex": False}):
-        yield (figure := make(figsize=(width, height), layout="constrained"))
+        yield figure
         if path is not None:
             with replacing(path) as file:
                 figure.savefig(file, format=os.path.splitext(path)[1][1:] or "png", dpi=120)

@@ -137,6 +137,18 @@ def test_the_plot_draws_the_points_in_the_format_of_the_suffix(small, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["curve.png"]
 
 
+def test_a_plot_keeps_what_a_notebook_sets_at_its_first_figure(small, monkeypatch):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+
+    def first_figure(**options):
+        monkeypatch.setitem(pyplot.rcParams, "interactive", True)
+        return pyplot.Figure(**options)
+
+    monkeypatch.setattr(pyplot, "figure", first_figure)
+    assert small.plot().axes
+    assert pyplot.isinteractive()
+
+
 def test_plotting_without_matplotlib_says_what_to_install(small, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
