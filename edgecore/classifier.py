@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from edgecore._prune import Labeller, Predicting, is_contiguous_floats
 from edgecore.aliases import Array, Floats, Indices, Layer
 from edgecore.inputs.arrays import as_matrix, as_numbers, frozen, require_finite
-from edgecore.inputs.columns import Columns, Names, labels_of, names_of, row_names, unique_names
+from edgecore.inputs.columns import Columns, Names, checked_names, labels_of, names_of, row_names
 from edgecore.kernels._linear import Linear
 from edgecore.kernels._network import Network
 from edgecore.kernels._scheduler import default_floats
@@ -84,14 +84,6 @@ def _own_classes(classes: ArrayLike, c: int) -> Array | None:
     if len(set(listed)) < c:
         raise ValueError(f"classes has {Counter(listed).most_common(1)[0][0]!r} more than once")
     return None if labels.dtype == np.intp and listed == list(range(c)) else labels
-
-
-def checked_names(given: Iterable[str] | None, n_features: int) -> Names | None:
-    """Return the names given as `feature_names=`, which must be one for each feature."""
-    names = None if given is None else unique_names(given, "feature_names")
-    if names is not None and len(names) != n_features:
-        raise ValueError(f"feature_names has {len(names)} names for {n_features} features")
-    return names
 
 
 class PrunedClassifier(Predicting):

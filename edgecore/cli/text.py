@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import edgecore
-from edgecore._gd import MAX_ITERATIONS
+from edgecore._gd import MAX_ITERATIONS, check_settings
 from edgecore.aliases import Floats
 from edgecore.cli.inputs import standard_input
 from edgecore.inputs.arrays import NotFiniteError
 from edgecore.messages import counted, quoted
+from edgecore.pruning.ties import pruned_count
+from edgecore.training.solve import SETTINGS
 
 MAX_COUNT = 2**53  # beyond it a float64 no longer tells whole numbers apart
 _ROUNDING = Context(prec=320, rounding=ROUND_HALF_UP)  # digits enough for the largest float64
@@ -59,18 +61,20 @@ class Numbers:
         place = f"{name} (row {row + 1}, number {column + 1} of {width})"
         return self.unexpected(start + row * width + column, f"{expected} for {place}")
 
-    def scalar(self, expected: str, legal: Callable[[float], bool]) -> float:
-        """Take one number."""
-        if self._taken == len(self._values) or not legal(float(self._values[self._taken])):
-            raise self.unexpected(self._taken, expected)
+    def scalar(self, expected: str, check: Callable[[float], object]) -> float:
+        """Take one number, for which `check` raises no ValueError."""
+        try:
+            check(value := float(self._values[self._taken]))
+        except (IndexError, ValueError):
+            raise self.unexpected(self._taken, expected) from None
         self._taken += 1
-        return float(self._values[self._taken - 1])
+        return value
 
     def count(self, name: str, least: int, most: int = MAX_COUNT) -> int:
         """Take one whole number."""
         bounds = f"of at least {least}" if most == MAX_COUNT else f"from {least} to {most:,}"
-        expected = f"{name} (a whole number {bounds})"
-        return int(self.scalar(expected, lambda x: x.is_integer() and least <= x <= most))
+        expected, find = f"{name} (a whole number {bounds})", range(least, most + 1).index
+        return int(self.scalar(expected, lambda x: find(int(x) if x.is_integer() else -1)))
 
     def block(self, name: str, rows: int, width: int) -> Floats:
         """Take a matrix, as a view: a header that promises too much allocates nothing."""
@@ -119,12 +123,14 @@ def parse_fit(data: bytes) -> FitProblem:
     """Parse the input of `fit-predict`. Raises only ValueError."""
     numbers = Numbers(data)
     n, d, m = numbers.count("n", 1), numbers.count("d", 1), numbers.count("m", 0)
-    settings = {
-        "learning_rate": numbers.scalar("the learning rate (above 0)", lambda x: 0 < x < np.inf),
-        "momentum": numbers.scalar("the momentum (at least 0, below 1)", lambda x: 0 <= x < 1),
-        "l2": numbers.scalar("the L2 factor (at least 0)", lambda x: 0 <= x < np.inf),
-        "n_iter": numbers.count("T", 1, MAX_ITERATIONS),
-    }
+    rate = numbers.scalar("the learning rate (above 0)", lambda x: check_settings((x, 0, 0, 1)))
+    mu = numbers.scalar(
+        "the momentum (at least 0, below 1)", lambda x: check_settings((1, x, 0, 1))
+    )
+    l2 = numbers.scalar("the L2 factor (at least 0)", lambda x: check_settings((1, 0, x, 1)))
+    settings = dict(
+        zip(SETTINGS, (rate, mu, l2, numbers.count("T", 1, MAX_ITERATIONS)), strict=True)
+    )
     rows = numbers.block("the training data", n, d + 2)
     X_test = numbers.block("the test data", m, d)
     numbers.finish()
@@ -145,7 +151,7 @@ def answer_prune(data: bytes) -> str:
     numbers = Numbers(data)
     n, d, c = numbers.count("n", 0), numbers.count("d", 1), numbers.count("c", 1)
     X, W = numbers.block("X", n, d), numbers.block("W", d, c)
-    ratio = numbers.scalar("the ratio (from 0 to 1)", lambda x: 0 <= x <= 1)
+    ratio = numbers.scalar("the ratio (from 0 to 1)", lambda x: pruned_count(x, d))
     numbers.finish()
     try:
         labels = edgecore.prune_predict(X, W, ratio)

@@ -23,8 +23,10 @@ SAVE_EVERY = 60.0  # seconds
 
 def update(args: Namespace) -> None:
     """Run `edgecore update`."""
-    if args.forget is not None and not 0 <= args.forget <= 1:
-        raise ValueError(f"--forget must be from 0 to 1, not {args.forget:g}")
+    try:
+        edgecore.MomentumRegressor().forget(args.forget or 0)
+    except ValueError as error:
+        raise ValueError(str(error).replace("factor", "--forget")) from None
     may_wait = any(map(is_pipe, args.table))
     if args.save_every is not None and not may_wait:
         raise ValueError("--save-every would do nothing, as no table is a pipe; leave it out")

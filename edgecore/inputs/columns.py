@@ -63,6 +63,14 @@ def unique_names(names: Iterable[object], what: str) -> Names:
     return result
 
 
+def checked_names(given: Iterable[str] | None, n_features: int) -> Names | None:
+    """Return the names given as `feature_names=`, which must be one for each feature."""
+    names = None if given is None else unique_names(given, "feature_names")
+    if names is not None and len(names) != n_features:
+        raise ValueError(f"feature_names has {len(names)} names for {n_features} features")
+    return names
+
+
 def names_of(X: object, name: str = "X") -> Names | None:
     """Return a frame's column labels as text; None for an array or the default 0, 1, 2, …."""
     frame = as_frame(X, name)

@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgecore.aliases import Array, Floats
-from edgecore.classifier import checked_names
 from edgecore.inputs.arrays import require_finite
-from edgecore.inputs.columns import Names, row_names
+from edgecore.inputs.columns import Names, checked_names, row_names
 from edgecore.messages import lacking
 from edgecore.pruning.affine import fold, require_fitted, sklearn_name, steps_of
 from edgecore.pruning.from_torch import read_module
