@@ -14,7 +14,7 @@ from edgecore.kernels._scheduler cimport SHARE_COST, Call, Piece, run
 from edgecore.kernels._system cimport FloatMode, restore_floats, use_default_floats
 from edgecore.kernels._types cimport (
     BLOCK, FLOAT32, GROUPS, NEVER, PAD, PER_NANOSECOND, Matrix, Picks, Scorer, Scoring, Source,
-    Tiles, Windows, index, item_size, matrix_at, round_up, some_rows, span,
+    Tiles, Windows, index, is_whole, item_size, matrix_at, round_up, some_rows, span,
 )
 from edgecore.kernels._windows cimport (
     can_read, lane_of, most_windows, plan_windows, suits_wide, window_cost, windows_over,
@@ -204,6 +204,7 @@ cdef double arrange(Linear model, Task* task, const Call* call) except -1:
     task.scorer, task.spare = tiles.score_rows, 8 * (min(n, 4) * s.depth + 2 * c)
     if layout == IN_PLACE:
         task.scorer = tiles.score_in_place
+        task.spare += 80 * s.depth  # for the model in the order of up to four times as many columns
     elif layout >= SAMPLES:
         task.scorer = tiles.score_blocks
         task.spare = 8 * GROUPS * tiles.d_lanes * (s.depth + round_up(c, 8))
@@ -240,16 +241,13 @@ cdef int estimate(Linear model, const Call* call, double* costs) except -1:
 
 
 cdef bint reads_in_place(Linear model, const Matrix* X, Picks columns) noexcept:
-    """Tell whether one target needs contiguous columns, or all of contiguous rows in order."""
-    cdef index j, size = item_size(X.kind)
+    """Tell whether one target needs contiguous columns, or much of contiguous rows."""
+    cdef index size = item_size(X.kind)
     if model.kept is not None or model.n_outputs > 1:
         return False
-    if X.row_step == size:
-        return True
-    for j in range(columns.count if columns.at != NULL else 0):
-        if columns.at[j] != j:
-            return False
-    return columns.count == X.columns and X.column_step == size
+    if X.row_step == size or X.column_step != size:
+        return X.row_step == size
+    return model.tiles.d_lanes <= X.columns < 4 * columns.count or is_whole(columns, X.columns)
 
 
 cdef bint suits_windows(Linear model, const Matrix* X, Picks columns) noexcept:

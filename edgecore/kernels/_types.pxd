@@ -232,6 +232,15 @@ cdef inline index pick(Picks picks, index i) noexcept nogil:
     return picks.at[i] if picks.at != NULL else picks.first + i
 
 
+cdef inline bint is_whole(Picks picks, index count) noexcept nogil:
+    """Tell whether these are all of so many, in order."""
+    cdef index i
+    for i in range(picks.count if picks.at != NULL else 0):
+        if picks.at[i] != i:
+            return False
+    return picks.count == count
+
+
 cdef inline Picks part(Picks picks, index first, index most) noexcept nogil:
     """Return up to `most` of the picks, from the `first` of them on."""
     cdef index count = min(most, picks.count - first)

@@ -279,6 +279,24 @@ def test_every_layout_gives_the_predictions(layout, rng):
         assert n < 3 or model.score(rows, (rows - 50) @ W, used) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+def test_predictions_find_shuffled_columns_among_others_that_are_not_finite(dtype, rng):
+    shapes = zip(*(rng.permutation(awkward.EDGES) for _ in "nd"), strict=True)
+    for n, d in [*shapes, (37, 270), (8300, 11)]:
+        X, W, _ = awkward.gaussian(rng, 400, d, 1)
+        names = [f"x{j}" for j in range(rng.choice([d, d + 1, 4 * d - 1, 4 * d]))]
+        places = rng.permutation(len(names))[:d]
+        model = edgecore.MomentumRegressor().fit(X + 50, X @ W, columns=[names[j] for j in places])
+        table = rng.choice([np.nan, np.inf] if "f" in dtype else [7], (n, len(names))).astype(dtype)
+        table[:, places] = rng.integers(100, size=(n, d))
+        actual = model.predict(awkward.guarded(table), columns=names)
+        np.testing.assert_allclose(actual, (table[:, places] - 50.0) @ W, 0, 1e-9)
+        table, row = table.astype(float), rng.integers(n)
+        table[row, places[0]] = np.nan
+        with pytest.raises(ValueError, match=f"row {row}, column {places[0]} "):
+            model.predict(table, columns=names)
+
+
 def test_a_layout_that_cannot_read_the_input_is_not_forced():
     model = edgecore.prune(np.eye(20), 0)
     model._labeller.linear.layout = "windows"

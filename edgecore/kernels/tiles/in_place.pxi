@@ -1,11 +1,16 @@
 # One output from rows where they lie. A row's digits do not depend on the rows beside it.
 
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
 from edgecore.kernels._ahead cimport FETCH_AHEAD
+from edgecore.kernels._memory cimport on_line
 from edgecore.kernels._simd cimport (
-    D_LANES, d_add, d_fma, d_load, d_mul, d_set, d_store, d_sub, d_sum, d_transpose, prefetch, vd,
+    D_LANES, d_add, d_fma, d_keep, d_load, d_mul, d_set, d_store, d_sub, d_sum, d_transpose,
+    prefetch, vd,
 )
 from edgecore.kernels._types cimport (
-    FLOAT32, FLOAT64, Kind, Matrix, Picks, Scoring, index, item_size, pick,
+    FLOAT32, FLOAT64, Kind, Matrix, Picks, Scoring, index, is_whole, item_size, pick, round_up,
 )
 from edgecore.kernels.tiles.vectors cimport doubles_at, number_at
 
@@ -16,8 +21,17 @@ cdef enum:
     SHORT_ROW = 1024  # bytes; more than four longer ones would evict each other from the cache
 
 
+cdef inline vd inputs_at(
+    const char* row, index j, Kind kind, vd origin, const int32_t* wanted
+) noexcept nogil:
+    """Return a vector of columns less their origin, with 0 for any that are not `wanted`."""
+    cdef vd x = d_sub(doubles_at(row + j * item_size(kind), kind), origin)
+    return x if wanted == NULL else d_keep(x, wanted + j)
+
+
 cdef inline vd along_rows(
-    const Scoring* s, const Matrix* X, Kind kind, index first, int rows, vd last_weights
+    const Scoring* s, const Matrix* X, Kind kind, const int32_t* wanted, index first, int rows,
+    vd last_weights,
 ) noexcept nogil:
     """Return the outputs of that many contiguous rows, a constant, and then repeats.
 
@@ -29,13 +43,13 @@ cdef inline vd along_rows(
     cdef index ahead = max(rows * X.row_step, 2 * FETCH_AHEAD)
     cdef vd x, origin = d_load(s.origin + last), weights
     for r in range(rows):
-        x = d_sub(doubles_at(line + r * X.row_step + last * size, kind), origin)
+        x = inputs_at(line + r * X.row_step, last, kind, origin, wanted)
         sums[r] = d_mul(x, last_weights)
     for v in range((X.columns - 1) // D_LANES):
         origin, weights = d_load(s.origin + v * D_LANES), d_load(s.weights + v * D_LANES)
         for r in range(rows):
             prefetch(<size_t>line + r * X.row_step + v * D_LANES * size + ahead)
-            x = d_sub(doubles_at(line + r * X.row_step + v * D_LANES * size, kind), origin)
+            x = inputs_at(line + r * X.row_step, v * D_LANES, kind, origin, wanted)
             sums[r] = d_fma(x, weights, sums[r])
     for r in range(rows, D_LANES):
         sums[r] = sums[0]
@@ -47,7 +61,9 @@ cdef inline vd along_rows(
     return d_add(sums[0], d_set(s.bias[0]))
 
 
-cdef inline vd by_rows(Scoring s, Matrix X, Kind kind, double* out) noexcept nogil:
+cdef inline vd by_rows(
+    Scoring s, Matrix X, Kind kind, const int32_t* wanted, double* out
+) noexcept nogil:
     cdef double[D_LANES] lanes
     cdef index j, count, i = 0, d = X.columns, last = max(d - D_LANES, 0), size = item_size(kind)
     cdef const char* limit = X.end - D_LANES * size  # the last place to load from
@@ -60,14 +76,15 @@ cdef inline vd by_rows(Scoring s, Matrix X, Kind kind, double* out) noexcept nog
             X.data + i * X.row_step + max(0, (D_LANES - 1) * X.row_step) <= limit
         ):
             if D_LANES > 4 and X.row_step > SHORT_ROW:
-                outputs, count = along_rows(&s, &X, kind, i, D_LANES // 2, weights), D_LANES // 2
+                count = D_LANES // 2
+                outputs = along_rows(&s, &X, kind, wanted, i, D_LANES // 2, weights)
             else:
-                outputs, count = along_rows(&s, &X, kind, i, D_LANES, weights), D_LANES
+                outputs, count = along_rows(&s, &X, kind, wanted, i, D_LANES, weights), D_LANES
             d_store(out + i, outputs)
             i += count
         else:
             if d >= D_LANES:
-                d_store(lanes, along_rows(&s, &X, kind, i, 1, weights))
+                d_store(lanes, along_rows(&s, &X, kind, wanted, i, 1, weights))
             else:
                 lanes[0] = 0
                 for j in range(d):
@@ -138,6 +155,23 @@ cdef inline vd by_columns(
     return check
 
 
+cdef inline vd by_listed_columns(
+    Scoring s, Matrix X, Picks columns, char* spare, double* out
+) noexcept nogil:
+    """Put the model in the order of X, whose rows are at least one vector long."""
+    cdef index j, depth = round_up(X.columns, 8)
+    cdef double* weights = <double*>memset(on_line(spare), 0, 20 * depth)
+    cdef double* origin = weights + depth
+    cdef int32_t* wanted = <int32_t*>(origin + depth)
+    for j in range(columns.count):
+        at = columns.at[j]
+        weights[at], origin[at], wanted[at] = s.weights[j], s.origin[j], -1
+    s.weights, s.origin = weights, origin
+    if X.kind == FLOAT64:
+        return by_rows(s, X, FLOAT64, wanted, out)
+    return by_rows(s, X, FLOAT32, wanted, out)
+
+
 cdef double score_in_place(
     const Scoring* s, Matrix* X, Picks columns, char* spare, double* out
 ) noexcept nogil:
@@ -146,6 +180,8 @@ cdef double score_in_place(
         return d_sum(by_columns(s[0], X[0], columns, FLOAT64, out))
     if X.row_step == item_size(X.kind):
         return d_sum(by_columns(s[0], X[0], columns, FLOAT32, out))
+    if not is_whole(columns, X.columns):
+        return d_sum(by_listed_columns(s[0], X[0], columns, spare, out))
     if X.kind == FLOAT64:
-        return d_sum(by_rows(s[0], X[0], FLOAT64, out))
-    return d_sum(by_rows(s[0], X[0], FLOAT32, out))
+        return d_sum(by_rows(s[0], X[0], FLOAT64, NULL, out))
+    return d_sum(by_rows(s[0], X[0], FLOAT32, NULL, out))
